@@ -1,0 +1,21 @@
+cmake_minimum_required(VERSION 3.25)
+project(meshfuse VERSION 0.1.0 LANGUAGES C CXX)
+
+option(MESHFUSE_BUILD_COMPILER "Build the layers that need MLIR, beside the runtime" ON)
+option(MESHFUSE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+
+list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
+include(Toolchain)
+include(Targets)
+if(MESHFUSE_BUILD_COMPILER)
+  include(UseMLIR)
+  add_subdirectory(include/meshfuse/Dialect)
+  add_subdirectory(include/meshfuse/Transforms)
+endif()
+
+add_subdirectory(lib)
+add_subdirectory(tools)
+if(MESHFUSE_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(test)
+endif()

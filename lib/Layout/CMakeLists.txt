@@ -1,0 +1,1 @@
+meshfuse_library(Layout Box.cpp ElementType.cpp Mesh.cpp Sharding.cpp LINK MeshfuseSupport)

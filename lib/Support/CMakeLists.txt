@@ -1,0 +1,1 @@
+meshfuse_library(Support Error.cpp)

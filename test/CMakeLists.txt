@@ -1,0 +1,9 @@
+find_package(GTest REQUIRED)
+
+add_subdirectory(Layout)
+add_subdirectory(Executable)
+add_subdirectory(Runtime)
+add_subdirectory(Emulator)
+if(MESHFUSE_BUILD_COMPILER)
+  add_subdirectory(Codegen)
+endif()

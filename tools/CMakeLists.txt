@@ -1,0 +1,6 @@
+add_subdirectory(meshfuse-run)
+if(MESHFUSE_BUILD_COMPILER)
+  add_subdirectory(meshfuse-opt)
+  add_subdirectory(meshfuse-compile)
+  add_subdirectory(meshfuse-check)
+endif()
