@@ -1,0 +1,3 @@
+add_subdirectory(Kernel)
+add_subdirectory(CPU)
+add_subdirectory(CUDA)
