@@ -7,3 +7,5 @@ add_subdirectory(Emulator)
 if(MESHFUSE_BUILD_COMPILER)
   add_subdirectory(Codegen)
 endif()
+
+configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)

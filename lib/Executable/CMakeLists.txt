@@ -1,0 +1,1 @@
+meshfuse_library(Executable Flatten.cpp LINK MeshfuseLayout)
