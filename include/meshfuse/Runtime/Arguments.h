@@ -1,0 +1,44 @@
+// The values of a program's arguments, from files or at random.
+
+#ifndef MESHFUSE_RUNTIME_ARGUMENTS_H
+#define MESHFUSE_RUNTIME_ARGUMENTS_H
+
+#include "meshfuse/Runtime/Array.h"
+
+namespace meshfuse {
+
+struct ArgumentSources {
+  /// Safetensors files, or their .json indexes, give the arguments that they name. The .npy files
+  /// give the others, in order.
+  std::vector<std::string> files;
+  /// Makes the arguments that are still missing random.
+  std::optional<uint64_t> randomSeed;
+};
+
+/// A reader for each of `executable.arguments`, with types and shapes checked. Ask one for
+/// `Box::whole(shape)` to get the whole tensor.
+Expected<std::vector<BoxReader>> gatherArguments(const Executable &executable,
+                                                 const ArgumentSources &sources);
+
+/// Random elements that depend only on `seed`, `argument` and their global index. Floats are
+/// uniform around 0, with a variance of 1, or for a weight matrix 1 over its longer side, so that
+/// chains of products stay finite. Integers are from 0 to 7.
+BoxReader randomTensor(const Tensor &tensor, uint64_t seed, uint64_t argument);
+
+/// What `Executor::bind` and `Executor::run` take.
+struct DistributedArguments {
+  std::vector<Array> weights;
+  std::vector<Array> inputs;
+};
+
+/// Puts the tensor of each of `readers` where `executable` expects that argument.
+Expected<DistributedArguments> distributeArguments(const Platform &platform,
+                                                   const Executable &executable,
+                                                   std::span<const BoxReader> readers);
+
+/// `argument 2 ("bias", at model.mlir:3:7)`.
+std::string describeArgument(const Executable &executable, size_t argument);
+
+} // namespace meshfuse
+
+#endif // MESHFUSE_RUNTIME_ARGUMENTS_H

@@ -1,0 +1,51 @@
+// The devices of one target, and the transport between them.
+
+#ifndef MESHFUSE_RUNTIME_PLATFORM_H
+#define MESHFUSE_RUNTIME_PLATFORM_H
+
+#include "meshfuse/Executable/Executable.h"
+
+#include <chrono>
+
+namespace meshfuse {
+
+namespace runtime {
+class Backend;
+} // namespace runtime
+
+struct PlatformOptions {
+  /// How long a device may wait for others before the run fails.
+  std::chrono::duration<double> timeout = std::chrono::seconds(300);
+  /// CPU: the threads that share each kernel. 0 divides the cores among a program's devices.
+  int threadsPerDevice = 0;
+  /// CUDA: logical device `i` is on GPU `gpus[i % gpus.size()]`, so `{0}` puts every device on one
+  /// card. If this is empty, device `i` is GPU `i`.
+  std::vector<int> gpus;
+};
+
+/// A handle, cheap to copy and safe to use from several threads. Arrays and executors keep their
+/// platform alive, and work only with others of the same platform. A device starts at first use.
+class Platform {
+public:
+  static Expected<Platform> create(Target target, PlatformOptions options = {});
+
+  Target target() const;
+  const PlatformOptions &options() const;
+  /// Whether this process drives `device`.
+  bool isLocal(DeviceId device) const;
+
+  /// For the runtime's own use.
+  runtime::Backend &backend() const;
+
+  bool operator==(const Platform &) const = default;
+
+private:
+  struct State;
+  explicit Platform(std::shared_ptr<State> state) : state(std::move(state)) {}
+
+  std::shared_ptr<State> state;
+};
+
+} // namespace meshfuse
+
+#endif // MESHFUSE_RUNTIME_PLATFORM_H
