@@ -1,5 +1,5 @@
 meshfuse_library(Runtime
-  SharedLibrary.cpp
+  Backend.cpp SharedLibrary.cpp
   LINK MeshfuseLayout)
 target_include_directories(MeshfuseRuntime PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(MeshfuseRuntime PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
