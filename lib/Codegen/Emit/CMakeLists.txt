@@ -1,0 +1,3 @@
+meshfuse_library(CodegenEmit Analysis.cpp Casts.cpp Lowering.cpp NodeEmitter.cpp
+  LINK MeshfuseLayout MeshfuseSupport Threads::Threads)
+meshfuse_use_mlir(MeshfuseCodegenEmit Emission)
