@@ -10,7 +10,8 @@
 #include <cudaTypedefs.h>
 
 // clang-format off
-/// `X(member, "symbol", type)` for each function of libcuda.so.1.
+/// `X(member, "symbol", type)` for each function of libcuda.so.1. The only attribute of a pointer
+/// that is asked for is CU_POINTER_ATTRIBUTE_BUFFER_ID.
 #define MF_DRIVER_FUNCTIONS(X)                                                                     \
   X(init,                "cuInit",                       PFN_cuInit_v2000)                         \
   X(driverGetVersion,    "cuDriverGetVersion",           PFN_cuDriverGetVersion_v2020)             \
@@ -29,7 +30,7 @@
   X(memFree,             "cuMemFree_v2",                 PFN_cuMemFree_v3020)                      \
   X(memcpyHtoDAsync,     "cuMemcpyHtoDAsync_v2",         PFN_cuMemcpyHtoDAsync_v3020)              \
   X(memcpyDtoHAsync,     "cuMemcpyDtoHAsync_v2",         PFN_cuMemcpyDtoHAsync_v3020)              \
-  X(memcpyDtoDAsync,     "cuMemcpyDtoDAsync_v2",         PFN_cuMemcpyDtoDAsync_v3020)              \
+  X(pointerGetAttribute, "cuPointerGetAttribute",        PFN_cuPointerGetAttribute_v4000)          \
   X(moduleLoadDataEx,    "cuModuleLoadDataEx",           PFN_cuModuleLoadDataEx_v2010)             \
   X(moduleUnload,        "cuModuleUnload",               PFN_cuModuleUnload_v2000)                 \
   X(moduleGetFunction,   "cuModuleGetFunction",          PFN_cuModuleGetFunction_v2000)            \
