@@ -1,1 +1,4 @@
-meshfuse_library(Layout Box.cpp ElementType.cpp Mesh.cpp Sharding.cpp LINK MeshfuseSupport)
+meshfuse_library(Layout
+  Axes.cpp Box.cpp ElementType.cpp Exchange.cpp ExchangeBytes.cpp ExchangeTransfers.cpp Mesh.cpp
+  Sharding.cpp Sharing.cpp
+  LINK MeshfuseSupport)

@@ -76,7 +76,8 @@ std::optional<int> Mesh::findAxis(std::string_view name) const {
 std::optional<int64_t> Mesh::positionOf(DeviceId device) const {
   if (device >= 0 && device < size() && storage->devices[device] == device)
     return device;
-  auto found = std::ranges::lower_bound(storage->positions, std::pair<DeviceId, int32_t>(device, 0));
+  auto found =
+      std::ranges::lower_bound(storage->positions, std::pair<DeviceId, int32_t>(device, 0));
   if (found == storage->positions.end() || found->first != device)
     return std::nullopt;
   return found->second;

@@ -1,15 +1,11 @@
 #include "meshfuse/Layout/Sharding.h"
 
+#include "Axes.h"
+
 #include <algorithm>
 
 namespace meshfuse {
 namespace {
-
-/// `axes` without those of size 1, which neither split nor reduce anything.
-std::vector<int> effectiveAxes(std::vector<int> axes, const Mesh &mesh) {
-  std::erase_if(axes, [&](int axis) { return mesh.axes()[axis].size == 1; });
-  return axes;
-}
 
 std::string axisList(const std::vector<int> &axes, const Mesh &mesh) {
   std::string text = "{";
@@ -35,16 +31,10 @@ Status verifyShape(std::span<const int64_t> shape) {
 } // namespace
 
 Interval Split::interval(int64_t size, const Mesh &mesh, int64_t position) const {
-  int64_t first = 0;
-  int64_t blocks = size / unit;
-  for (int axis : axes) {
-    int64_t shards = mesh.axes()[axis].size;
-    int64_t shard = mesh.coordinate(position, axis);
-    int64_t longer = blocks % shards;
-    first += shard * (blocks / shards) + std::min(shard, longer);
-    blocks = blocks / shards + (shard < longer ? 1 : 0);
-  }
-  return {first * unit, (first + blocks) * unit};
+  Interval blocks = {0, size / unit};
+  for (int axis : axes)
+    blocks = partOf(blocks, mesh.axes()[axis].size, mesh.coordinate(position, axis));
+  return {blocks.begin * unit, blocks.end * unit};
 }
 
 bool Split::isEven(int64_t size, const Mesh &mesh) const {
@@ -74,7 +64,8 @@ std::vector<int> Sharding::replicaAxes() const {
 Status Sharding::verify(std::span<const int64_t> shape) const {
   MF_TRY(verifyShape(shape));
   if (dims.size() != shape.size())
-    return Error("the sharding has ", dims.size(), " dimensions, but the tensor has ", shape.size());
+    return Error("the sharding has ", dims.size(), " dimensions, but the tensor has ",
+                 shape.size());
   std::vector<int> named = partialAxes;
   for (size_t dim = 0; dim < dims.size(); ++dim) {
     if (dims[dim].unit < 1 || shape[dim] % dims[dim].unit != 0)

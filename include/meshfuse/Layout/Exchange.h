@@ -25,7 +25,7 @@ enum class ExchangeKind : uint8_t {
   AllToAll,
   /// From a mesh of one device to a replicated layout.
   Broadcast,
-  /// From an unsplit partial layout to a mesh of one device.
+  /// From an unsplit partial layout without replicas to a mesh of one device.
   Reduce,
   /// From a split layout without replicas to a mesh of one device.
   Gather,
@@ -72,20 +72,26 @@ struct Exchange {
   /// The devices of either mesh, ascending.
   std::vector<DeviceId> participants() const;
   /// The devices that `device` forms a named collective with, itself included, in the order of
-  /// their shards or addends. For SendRecv these are all the participants.
+  /// their shards or addends; a root that is not in the other mesh comes last. For SendRecv these
+  /// are all the participants. Requires that `device` is a participant.
   std::vector<DeviceId> group(DeviceId device) const;
+  /// For an AllReduce done as a reduce-scatter and an all-gather: the elements of the flattened
+  /// shard that `device` combines. A group's ranges tile the shard, in the group's order.
+  Interval reducedRange(DeviceId device) const;
 
-  /// What `device` needs, copies from itself included. No device is sent an element that it holds,
-  /// and the replicas of a source shard share the sending evenly.
+  /// What `device` needs, copies from itself included, by ascending addend. No device is sent an
+  /// element that it holds, and the replicas of a source shard share the sending evenly.
   std::vector<Transfer> incoming(DeviceId device) const;
-  /// What `device` gives. Transfers between two devices have the same order here and there.
+  /// What `device` gives, copies to itself included. Transfers between two devices have the same
+  /// order here and there. Any two boxes that go to other devices are equal or disjoint.
   std::vector<Transfer> outgoing(DeviceId device) const;
 
   /// The bytes that reach `device` from others, found without listing transfers. An all-reduce
   /// counts as a reduce-scatter and an all-gather of the flattened shard.
   int64_t receivedBytes(DeviceId device) const;
   /// An upper bound on the memory that a transport which sends dense messages needs on `device` to
-  /// pack, receive and combine. Depends on the device's local shapes alone.
+  /// pack, receive and combine, if it packs equal boxes once and leaves to NCCL the reductions that
+  /// NCCL gets right. Depends on the device's local shapes alone.
   int64_t stagingBytes(DeviceId device) const;
 
   bool operator==(const Exchange &) const = default;
