@@ -1,0 +1,227 @@
+// Code is only ever appended, so the loop or branch that is still open is the last op of each
+// enclosing block, and hoisting means inserting just before it.
+
+#include "Evaluator.h"
+
+#include "Lanes.h"
+
+#include <mlir/Dialect/LLVMIR/LLVMDialect.h>
+#include <mlir/Dialect/Vector/IR/VectorOps.h>
+
+#include <bit>
+
+using namespace mlir;
+
+namespace meshfuse::codegen::cpu {
+
+Evaluator::Evaluator(const KernelAnalysis &analysis, const Tiling &tiling, VectorMath &math,
+                     Value bufferTable, Value origins)
+    : analysis(analysis), tiling(tiling), math(math), b(math.builder()), memory(math),
+      origins(origins), levels({{b.getInsertionBlock(), {}}}), spans(tiling.dims.size()) {
+  for (int64_t slot = 0; slot < std::ssize(analysis.kernel().buffers); ++slot)
+    buffers.push_back(LLVM::LoadOp::create(b, bufferTable.getType(),
+                                           memory.advance(bufferTable, ElementType::I64, slot)));
+}
+
+Evaluator::Scope::Scope(Evaluator &evaluator) : evaluator(evaluator) {
+  evaluator.levels.push_back({evaluator.b.getInsertionBlock(), {}});
+}
+
+Evaluator::Scope::~Scope() {
+  evaluator.levels.pop_back();
+  for (Span &span : evaluator.spans)
+    if (span.level == evaluator.levels.size())
+      span = {};
+}
+
+void Evaluator::select(int dim, Value start, int64_t count) {
+  spans[dim] = {start, count, levels.size() - 1};
+}
+
+std::vector<Point> Evaluator::points() const {
+  std::vector<Point> points = {Point(spans.size())};
+  for (int dim = 0; dim < std::ssize(spans); ++dim) {
+    if (dim == tiling.vectorDim)
+      continue;
+    size_t earlier = points.size();
+    for (int64_t offset = 1; offset < spans[dim].count; ++offset) {
+      for (size_t copy = 0; copy < earlier; ++copy) {
+        Point point = points[copy];
+        point[dim] = offset;
+        points.push_back(point);
+      }
+    }
+  }
+  return points;
+}
+
+int64_t Evaluator::lanes() const {
+  if (tiling.vectorDim == kNoDim || !spans[tiling.vectorDim].start)
+    return kScalar;
+  return static_cast<int64_t>(llvm::PowerOf2Ceil(laneCount()));
+}
+
+int64_t Evaluator::laneCount() const {
+  return tiling.vectorDim == kNoDim ? 1 : spans[tiling.vectorDim].count;
+}
+
+Evaluator::Key Evaluator::keyOf(NodeId id, const Point &point) const {
+  Key key = {id, point};
+  for (int dim = 0; dim < std::ssize(point); ++dim)
+    if (!analysis.dependsOn(id, dim))
+      key.second[dim] = 0;
+  return key;
+}
+
+Evaluator::Found Evaluator::find(NodeId id, const Point &point) const {
+  Key key = keyOf(id, point);
+  for (size_t level = levels.size(); level-- > 0;)
+    if (auto entry = levels[level].values.find(key); entry != levels[level].values.end())
+      return {entry->second, level};
+  return {};
+}
+
+void Evaluator::bind(NodeId id, const Point &point, Value value) {
+  if (lanesOf(value) != kScalar && !analysis.dependsOn(id, tiling.vectorDim))
+    value = vector::ExtractOp::create(b, value, 0);
+  levels.back().values[keyOf(id, point)] = value;
+}
+
+size_t Evaluator::outermostLevel(NodeId id, const Point &point) const {
+  const LoopKernel &kernel = analysis.kernel();
+  // Such a load must see what earlier points of its row stored.
+  if (kernel.ordered && kernel.inPlace && analysis.node(id).opcode == Opcode::Load)
+    return levels.size() - 1;
+  size_t level = 0;
+  for (int dim = 0; dim < std::ssize(spans); ++dim)
+    if (analysis.dependsOn(id, dim))
+      level = std::max(level, spans[dim].level);
+  for (NodeId input : inputsOf(analysis.node(id)))
+    level = std::max(level, find(input, point).level);
+  return level;
+}
+
+Value Evaluator::value(NodeId id, const Point &point) {
+  auto isKnown = [&](NodeId node) { return static_cast<bool>(find(node, point).value); };
+  if (Value known = find(id, point).value)
+    return known;
+  for (NodeId needed : analysis.neededBy({&id, 1}, isKnown)) {
+    Level &level = levels[outermostLevel(needed, point)];
+    OpBuilder::InsertionGuard guard(b);
+    if (level.block != b.getInsertionBlock())
+      b.setInsertionPoint(&level.block->back());
+    Value computed = compute(needed, point, level);
+    level.values[keyOf(needed, point)] = computed;
+  }
+  return find(id, point).value;
+}
+
+Value Evaluator::compute(NodeId id, const Point &point, Level &level) {
+  const Node &node = analysis.node(id);
+  Values operands;
+  for (NodeId operand : node.operands)
+    operands.push_back(value(operand, point));
+  switch (node.opcode) {
+  case Opcode::Origin:
+    return memory.load({memory.advance(origins, node.type, node.slot), node.type});
+  case Opcode::Index:
+    return index(node.address, point);
+  case Opcode::Load:
+    if (int dim = transposedDim(node); dim != kNoDim)
+      return loadTransposed(id, point, dim, level);
+    return memory.load(access(buffers[node.slot], node.type, node.address, point),
+                       operands.empty() ? Value() : operands[0]);
+  default:
+    return math.emit(analysis.kernel(), id, operands);
+  }
+}
+
+Evaluator::Offsets Evaluator::offsetsOf(const Affine &address, const Point &point) {
+  Offsets offsets = {indexConstant(b, 0), {}};
+  int64_t constant = address.constant;
+  for (auto [dim, stride] : llvm::enumerate(address.strides)) {
+    if (stride == 0 || !spans[dim].start)
+      continue;
+    offsets.scalar = addScaled(b, offsets.scalar, stride, spans[dim].start);
+    constant += stride * point[dim];
+  }
+  for (auto [term, coefficient] : address.terms) {
+    Value scaled = math.apply(Opcode::Mul, ElementType::I64,
+                              {value(term, point), indexConstant(b, coefficient)});
+    Value &sum = lanesOf(scaled) == kScalar ? offsets.scalar : offsets.vector;
+    sum = sum ? math.apply(Opcode::Add, ElementType::I64, {sum, scaled}) : scaled;
+  }
+  // Last, so that the copies of a tile share all that comes before.
+  offsets.scalar = addScaled(b, offsets.scalar, 1, indexConstant(b, constant));
+  return offsets;
+}
+
+Value Evaluator::index(const Affine &address, const Point &point) {
+  auto [sum, terms] = offsetsOf(address, point);
+  if (lanes() != kScalar && address.strides[tiling.vectorDim] != 0)
+    sum =
+        math.apply(Opcode::Add, ElementType::I64,
+                   {sum, laneOffsets(b, address.strides[tiling.vectorDim], laneCount(), lanes())});
+  return terms ? math.apply(Opcode::Add, ElementType::I64, {sum, terms}) : sum;
+}
+
+Access Evaluator::access(Value base, ElementType type, const Affine &address, const Point &point) {
+  Offsets offsets = offsetsOf(address, point);
+  return {.pointer = memory.advance(base, type, offsets.scalar),
+          .type = type,
+          .stride = lanes() == kScalar ? 0 : address.strides[tiling.vectorDim],
+          .offsets = offsets.vector,
+          .lanes = lanes(),
+          .count = laneCount()};
+}
+
+/// The unrolled dimension along which a load is contiguous, if the tile is a square for it.
+int Evaluator::transposedDim(const Node &load) const {
+  if (!load.operands.empty() || lanes() != laneCount() ||
+      analysis.movementOf(load.address, tiling.vectorDim) != Movement::Strided)
+    return kNoDim;
+  for (int dim = 0; dim < std::ssize(spans); ++dim)
+    if (spans[dim].count == lanes() &&
+        analysis.movementOf(load.address, dim) == Movement::Contiguous && lanes() > 1)
+      return dim;
+  return kNoDim;
+}
+
+/// Loads the square along `dim`, and keeps the vectors of all its copies.
+Value Evaluator::loadTransposed(NodeId id, const Point &point, int dim, Level &level) {
+  const Node &load = analysis.node(id);
+  Point copy = point;
+  copy[dim] = 0;
+  Access corner = access(buffers[load.slot], load.type, load.address, copy);
+  Values rows;
+  for (int64_t lane = 0; lane < lanes(); ++lane) {
+    Access row = corner;
+    row.pointer = memory.advance(corner.pointer, load.type, lane * corner.stride);
+    row.stride = 1;
+    rows.push_back(memory.load(row));
+  }
+  Values columns = transpose(b, rows);
+  for (copy[dim] = 0; copy[dim] < lanes(); ++copy[dim])
+    level.values[keyOf(id, copy)] = columns[copy[dim]];
+  return columns[point[dim]];
+}
+
+void Evaluator::store(ArrayRef<const Store *> stores) {
+  for (const Point &point : points())
+    for (const Store *store : stores)
+      for (NodeId input : inputsOf(*store))
+        value(input, point);
+  for (const Point &point : points()) {
+    for (const Store *store : stores) {
+      ElementType type = analysis.kernel().buffers[store->buffer].type;
+      Access target = access(buffers[store->buffer], type, store->address, point);
+      Value mask = store->mask == kNoNode ? Value() : value(store->mask, point);
+      Value stored = value(store->value, point);
+      if (store->accumulate)
+        stored = math.accumulate(type, memory.load(target, mask), stored);
+      memory.store(target, stored, mask);
+    }
+  }
+}
+
+} // namespace meshfuse::codegen::cpu

@@ -1,0 +1,33 @@
+// F32 functions as straight-line vector code, in place of calls to libm.
+
+#ifndef MESHFUSE_CODEGEN_CPU_VECTORMATH_H
+#define MESHFUSE_CODEGEN_CPU_VECTORMATH_H
+
+#include "Processor.h"
+
+#include "meshfuse/Codegen/Emit/NodeEmitter.h"
+
+namespace meshfuse::codegen::cpu {
+
+/// A lane's result depends on its own operands alone, never on its neighbours or the vector's
+/// width.
+class VectorMath : public NodeEmitter {
+public:
+  VectorMath(mlir::ImplicitLocOpBuilder &builder, const Processor &processor);
+
+  /// `x * y + z` on floats of one shape, fused if the processor can.
+  mlir::Value multiplyAdd(mlir::Value x, mlir::Value y, mlir::Value z);
+
+protected:
+  mlir::Value applyFloat(Opcode opcode, ElementType type, mlir::ValueRange operands) override;
+
+private:
+  mlir::Value withLibraryFallback(Opcode opcode, mlir::ValueRange operands, mlir::Value covered,
+                                  mlir::Value result);
+
+  const Processor &processor;
+};
+
+} // namespace meshfuse::codegen::cpu
+
+#endif // MESHFUSE_CODEGEN_CPU_VECTORMATH_H
