@@ -1,5 +1,6 @@
 find_package(GTest REQUIRED)
 
+add_subdirectory(Support)
 add_subdirectory(Layout)
 add_subdirectory(Executable)
 add_subdirectory(Runtime)

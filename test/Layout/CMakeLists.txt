@@ -1,0 +1,3 @@
+meshfuse_unit_test(LayoutTests
+  ExchangeOracle.cpp ExchangePropertyTest.cpp ExchangeTest.cpp ShardingTest.cpp
+  LINK MeshfuseLayout)

@@ -1,0 +1,1 @@
+meshfuse_unit_test(SupportTests FileTest.cpp LINK MeshfuseSupport)
