@@ -73,6 +73,11 @@ bool reducesNatively(const Exchange &exchange, ExchangeKind kind, DeviceId devic
   if (isFloat(exchange.source.type) &&
       (source.partialKind == Reduction::Max || source.partialKind == Reduction::Min))
     return false;
+  // Beyond two addends their order matters. NCCL rounds half types at every step, and may choose
+  // different orders for two groups that hold replicas.
+  if (isFloat(exchange.source.type) && exchange.addends() > 2 &&
+      (isHalf(exchange.source.type) || source.mesh.sizeOf(source.replicaAxes()) > 1))
+    return false;
   if (kind == ExchangeKind::Reduce)
     return source.mesh.positionOf(exchange.target.sharding.mesh.devices().front()).has_value();
   return kind == ExchangeKind::AllReduce ||

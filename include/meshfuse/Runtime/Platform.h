@@ -9,6 +9,8 @@
 
 namespace meshfuse {
 
+class ProcessGroup;
+
 namespace runtime {
 class Backend;
 } // namespace runtime
@@ -21,6 +23,10 @@ struct PlatformOptions {
   /// CUDA: logical device `i` is on GPU `gpus[i % gpus.size()]`, so `{0}` puts every device on one
   /// card. If this is empty, device `i` is GPU `i`.
   std::vector<int> gpus;
+  /// CUDA: whether a run whose buffers have been seen before is replayed as a CUDA graph.
+  bool graphs = true;
+  /// CUDA: the processes that share the devices. If this is null, this process drives them all.
+  std::shared_ptr<ProcessGroup> processes;
 };
 
 /// A handle, cheap to copy and safe to use from several threads. Arrays and executors keep their

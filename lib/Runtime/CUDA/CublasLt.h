@@ -4,6 +4,8 @@
 #ifndef MESHFUSE_LIB_RUNTIME_CUDA_CUBLASLT_H
 #define MESHFUSE_LIB_RUNTIME_CUDA_CUBLASLT_H
 
+#include "CUDA/Driver.h"
+
 #include <cublasLt.h>
 
 // clang-format off
@@ -24,5 +26,20 @@
   X(getHeuristic,           cublasLtMatmulAlgoGetHeuristic)                                        \
   X(matmul,                 cublasLtMatmul)
 // clang-format on
+
+namespace meshfuse::runtime::cuda {
+
+struct CublasLt {
+  static Expected<CublasLt> load(const Driver &driver);
+
+  /// An error that says `action` failed, and why, unless `status` is a success.
+  Status check(cublasStatus_t status, std::string_view action) const;
+
+#define MF_DECLARE(member, function) decltype(function) *member = nullptr;
+  MF_CUBLASLT_FUNCTIONS(MF_DECLARE)
+#undef MF_DECLARE
+};
+
+} // namespace meshfuse::runtime::cuda
 
 #endif // MESHFUSE_LIB_RUNTIME_CUDA_CUBLASLT_H

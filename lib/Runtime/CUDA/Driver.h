@@ -6,6 +6,8 @@
 #ifndef MESHFUSE_LIB_RUNTIME_CUDA_DRIVER_H
 #define MESHFUSE_LIB_RUNTIME_CUDA_DRIVER_H
 
+#include "meshfuse/Support/Error.h"
+
 #include <cuda.h>
 #include <cudaTypedefs.h>
 
@@ -54,5 +56,27 @@
   X(graphDestroy,        "cuGraphDestroy",               PFN_cuGraphDestroy_v10000)                \
   X(graphExecDestroy,    "cuGraphExecDestroy",           PFN_cuGraphExecDestroy_v10000)
 // clang-format on
+
+namespace meshfuse::runtime::cuda {
+
+struct Driver {
+  /// Opens and initialises the driver.
+  static Expected<Driver> load();
+
+  /// An error that says `action` failed, and why, unless `result` is a success.
+  Status check(CUresult result, std::string_view action) const;
+  /// "12.4".
+  std::string versionName() const;
+
+#define MF_DECLARE(member, symbol, Type) Type member = nullptr;
+  MF_DRIVER_FUNCTIONS(MF_DECLARE)
+#undef MF_DECLARE
+
+  /// The newest CUDA that the driver supports: 12040 for 12.4.
+  int version = 0;
+  int gpuCount = 0;
+};
+
+} // namespace meshfuse::runtime::cuda
 
 #endif // MESHFUSE_LIB_RUNTIME_CUDA_DRIVER_H

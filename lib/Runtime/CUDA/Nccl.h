@@ -1,8 +1,10 @@
 // The functions of NCCL that meshfuse calls, loaded at run time. Their signatures are fixed for all
-// of NCCL 2; the newest of them, ncclCommSplit, came with 2.18.
+// of NCCL 2.
 
 #ifndef MESHFUSE_LIB_RUNTIME_CUDA_NCCL_H
 #define MESHFUSE_LIB_RUNTIME_CUDA_NCCL_H
+
+#include "meshfuse/Support/Error.h"
 
 #include <nccl.h>
 
@@ -29,5 +31,20 @@
   X(send,               ncclSend)                                                                  \
   X(recv,               ncclRecv)
 // clang-format on
+
+namespace meshfuse::runtime::cuda {
+
+struct Nccl {
+  static Expected<Nccl> load();
+
+  /// An error that says `action` failed, and why, unless `result` is a success or in progress.
+  Status check(ncclResult_t result, std::string_view action) const;
+
+#define MF_DECLARE(member, function) decltype(function) *member = nullptr;
+  MF_NCCL_FUNCTIONS(MF_DECLARE)
+#undef MF_DECLARE
+};
+
+} // namespace meshfuse::runtime::cuda
 
 #endif // MESHFUSE_LIB_RUNTIME_CUDA_NCCL_H
