@@ -1,8 +1,21 @@
+find_package(nlohmann_json 3.11 REQUIRED)
+
 meshfuse_library(Runtime
-  Backend.cpp SharedLibrary.cpp
-  LINK MeshfuseLayout)
+  ArgumentChecks.cpp Arguments.cpp Array.cpp ArrayPool.cpp Backend.cpp Blocks.cpp Executor.cpp
+  Host.cpp HostTensor.cpp Npy.cpp Platform.cpp ProgramRunner.cpp RandomTensor.cpp Reduce.cpp
+  Safetensors.cpp SharedLibrary.cpp StoredTensor.cpp Trace.cpp
+  CPU/Counter.cpp CPU/CpuBackend.cpp CPU/CpuProgram.cpp CPU/Features.cpp CPU/Kernels.cpp
+  CPU/OneDnn.cpp CPU/Pulls.cpp CPU/SharedMemoryPlan.cpp CPU/SharedMemoryTransport.cpp
+  CPU/Threads.cpp
+  LINK MeshfuseExecutable)
 target_include_directories(MeshfuseRuntime PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
-target_link_libraries(MeshfuseRuntime PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(MeshfuseRuntime PRIVATE
+  Threads::Threads ${CMAKE_DL_LIBS} "$<BUILD_INTERFACE:nlohmann_json::nlohmann_json>")
+# Honours "omp simd", and needs no OpenMP library.
+set_source_files_properties(Reduce.cpp PROPERTIES COMPILE_OPTIONS -fopenmp-simd)
+# Headers are read once, and the JSON library's templates take twice as long to optimise fully.
+set_source_files_properties(Safetensors.cpp Trace.cpp PROPERTIES
+  COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 
 add_subdirectory(CUDA)
 target_sources(MeshfuseRuntime PRIVATE Messages.cpp ProcessGroup.cpp)

@@ -20,9 +20,9 @@ struct ArgumentSources {
 Expected<std::vector<BoxReader>> gatherArguments(const Executable &executable,
                                                  const ArgumentSources &sources);
 
-/// Random elements that depend only on `seed`, `argument` and their global index. Floats are
-/// uniform around 0, with a variance of 1, or for a weight matrix 1 over its longer side, so that
-/// chains of products stay finite. Integers are from 0 to 7.
+/// Random elements that depend only on `seed`, `argument` and their global index. Integers are from
+/// 0 to 7. Floats are uniform around 0. Their variance is 1 in a vector or in a first argument that
+/// is no weight, and otherwise 1 over the longest side, so that chains of products stay finite.
 BoxReader randomTensor(const Tensor &tensor, uint64_t seed, uint64_t argument);
 
 /// What `Executor::bind` and `Executor::run` take.

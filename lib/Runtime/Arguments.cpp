@@ -1,0 +1,121 @@
+// Matches files to a program's arguments.
+
+#include "meshfuse/Runtime/Arguments.h"
+
+#include "ArgumentChecks.h"
+#include "StoredTensor.h"
+#include "meshfuse/Runtime/TensorFiles.h"
+
+#include <algorithm>
+
+namespace meshfuse {
+namespace {
+
+class Gatherer {
+public:
+  explicit Gatherer(const Executable &executable)
+      : executable(executable), readers(executable.arguments.size()), origins(readers.size()) {}
+
+  Expected<std::vector<BoxReader>> gather(const ArgumentSources &sources) {
+    std::vector<std::string> unnamed;
+    for (const std::string &path : sources.files)
+      if (runtime::hasExtension(path, ".safetensors") || runtime::hasExtension(path, ".json"))
+        MF_TRY(takeNamed(path));
+      else
+        unnamed.push_back(path);
+    std::vector<size_t> open = openArguments();
+    if (unnamed.size() > open.size())
+      return Error(unnamed[open.size()], ": no argument is left for this file; the program takes ",
+                   readers.size(), describeNamed(open.size()));
+    for (size_t index = 0; index < unnamed.size(); ++index) {
+      MF_ASSIGN(HostTensor tensor, readNpy(unnamed[index]));
+      MF_TRY(take(open[index], unnamed[index], tensor));
+    }
+    for (size_t argument : std::span(open).subspan(unnamed.size())) {
+      if (!sources.randomSeed)
+        return Error(describeArgument(executable, argument), " has no value: the program takes ",
+                     readers.size(), describeNamed(open.size()), ", and .npy files give ",
+                     unnamed.size());
+      readers[argument] = randomTensor(tensorOf(argument), *sources.randomSeed, argument);
+    }
+    return std::move(readers);
+  }
+
+private:
+  const Tensor &tensorOf(size_t argument) const {
+    return executable.tensors[executable.arguments[argument]];
+  }
+
+  std::vector<size_t> openArguments() const {
+    std::vector<size_t> open;
+    for (size_t argument = 0; argument < readers.size(); ++argument)
+      if (!readers[argument])
+        open.push_back(argument);
+    return open;
+  }
+
+  std::string describeNamed(size_t open) const {
+    return open == readers.size() ? "" : concat(", safetensors files name ", readers.size() - open);
+  }
+
+  Status take(size_t argument, const std::string &path, const HostTensor &tensor) {
+    if (readers[argument])
+      return Error(describeArgument(executable, argument), " is in both ", origins[argument],
+                   " and ", path);
+    if (Status fits =
+            runtime::checkArgumentType(executable, argument, tensor.type(), tensor.shape());
+        !fits.ok())
+      return fits.error().at(path);
+    readers[argument] = [tensor](const Box &box) { return tensor.slice(box); };
+    origins[argument] = path;
+    return {};
+  }
+
+  Status takeNamed(const std::string &path) {
+    MF_ASSIGN(NamedTensors tensors, readSafetensors(path));
+    for (size_t argument = 0; argument < readers.size(); ++argument) {
+      const std::string &name = tensorOf(argument).name;
+      if (auto found = tensors.find(name); found != tensors.end() && !name.empty()) {
+        MF_TRY(found->second);
+        MF_TRY(take(argument, path, *found->second));
+      }
+    }
+    // Otherwise names with a wrong prefix would leave the weights random, without a word.
+    if (std::ranges::count(origins, path) == 0)
+      return Error(path, ": no tensor has the mf.name of an argument",
+                   tensors.empty() ? ""
+                                   : "; the first is " + runtime::quote(tensors.begin()->first));
+    return {};
+  }
+
+  const Executable &executable;
+  std::vector<BoxReader> readers;
+  /// The file that each argument came from.
+  std::vector<std::string> origins;
+};
+
+} // namespace
+
+Expected<std::vector<BoxReader>> gatherArguments(const Executable &executable,
+                                                 const ArgumentSources &sources) {
+  return Gatherer(executable).gather(sources);
+}
+
+Expected<DistributedArguments> distributeArguments(const Platform &platform,
+                                                   const Executable &executable,
+                                                   std::span<const BoxReader> readers) {
+  if (readers.size() != executable.arguments.size())
+    return Error("the program takes ", executable.arguments.size(), " arguments, but got ",
+                 readers.size());
+  DistributedArguments arguments;
+  for (size_t argument = 0; argument < readers.size(); ++argument) {
+    const Tensor &tensor = executable.tensors[executable.arguments[argument]];
+    Expected<Array> array = Array::distribute(platform, tensor.layout, readers[argument]);
+    if (!array.ok())
+      return array.error().at(describeArgument(executable, argument));
+    (tensor.role == Role::Weight ? arguments.weights : arguments.inputs).push_back(*array);
+  }
+  return arguments;
+}
+
+} // namespace meshfuse

@@ -1,0 +1,70 @@
+// Spinning, then a futex. A waiter never yields: on a loaded machine that would give a whole time
+// slice to another process, while a sleeper gets its core back as soon as it is woken.
+
+#include "CPU/Counter.h"
+
+#include <climits>
+#include <linux/futex.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+namespace meshfuse::runtime::cpu {
+namespace {
+
+constexpr int kSpinsPerClockReading = 32;
+
+void relax() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("isb");
+#endif
+}
+
+/// Returns at once unless `word` holds `expected`, and may return early.
+void sleepOn(std::atomic<uint32_t> &word, uint32_t expected, Clock::duration longest) {
+  auto seconds = std::chrono::floor<std::chrono::seconds>(longest);
+  timespec timeout{seconds.count(), std::chrono::nanoseconds(longest - seconds).count()};
+  syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, expected, &timeout, nullptr, 0);
+}
+
+} // namespace
+
+void Counter::add(uint32_t amount) {
+  core.store(sched_getcpu(), std::memory_order_relaxed);
+  // Sequential consistency: either this sees the sleeper, or the sleeper sees the new value.
+  value.fetch_add(amount);
+  if (sleepers.load() > 0)
+    syscall(SYS_futex, &value, FUTEX_WAKE_PRIVATE, INT_MAX, nullptr, nullptr, 0);
+}
+
+bool Counter::spin(uint32_t goal, Clock::duration patience) const {
+  // Spinning on the core that the other thread needs would only hold it up.
+  if (core.load(std::memory_order_relaxed) == sched_getcpu())
+    return false;
+  for (Clock::time_point end = Clock::now() + patience; Clock::now() < end;)
+    for (int round = 0; round < kSpinsPerClockReading; ++round) {
+      if (hasReached(goal))
+        return true;
+      relax();
+    }
+  return false;
+}
+
+bool Counter::await(uint32_t goal, Clock::duration patience, Clock::time_point deadline) {
+  if (hasReached(goal) || spin(goal, patience))
+    return true;
+  sleepers.fetch_add(1);
+  uint32_t seen = value.load();
+  for (; !reaches(seen, goal); seen = value.load()) {
+    Clock::duration left = deadline - Clock::now();
+    if (left <= Clock::duration::zero())
+      break;
+    sleepOn(value, seen, left);
+  }
+  sleepers.fetch_sub(1);
+  return reaches(seen, goal);
+}
+
+} // namespace meshfuse::runtime::cpu

@@ -1,0 +1,86 @@
+// CPU devices: threads of this process, whose memory is the host's.
+
+#include "CPU/CpuProgram.h"
+#include "Host.h"
+
+#include <cstring>
+
+namespace meshfuse::runtime {
+namespace cpu {
+namespace {
+
+constexpr size_t kMaxLocalDevices = 4096;
+
+class CpuCode final : public LoadedCode {
+public:
+  CpuCode(const Executable &executable, const CustomKernels &customKernels, Kernels loaded,
+          ThreadPool &threads, std::chrono::duration<double> timeout)
+      : kernels(std::move(loaded)), context{executable, customKernels, kernels, threads, timeout} {}
+
+  Expected<std::unique_ptr<LoadedProgram>> prepare(std::vector<DeviceProgram> devices) override {
+    return createCpuProgram(context, std::move(devices));
+  }
+
+private:
+  Kernels kernels;
+  ProgramContext context;
+};
+
+class CpuBackend final : public Backend {
+public:
+  explicit CpuBackend(const PlatformOptions &options)
+      : threads(options.threadsPerDevice), timeout(options.timeout) {}
+
+  bool isLocal(DeviceId device) const override { return true; }
+  bool sharesHostMemory() const override { return true; }
+
+  Status checkCapacity(const std::map<DeviceId, int64_t> &bytes) override {
+    if (bytes.size() > kMaxLocalDevices)
+      return Error("the program has ", bytes.size(), " devices, but one process drives at most ",
+                   kMaxLocalDevices);
+    int64_t total = 0;
+    for (const auto &[device, needed] : bytes)
+      total += std::min(needed, INT64_MAX - total);
+    if (int64_t capacity = hostMemoryBytes(); total > capacity)
+      return Error("the program needs ", describeBytes(total), " of memory, but this machine has ",
+                   describeBytes(capacity));
+    return {};
+  }
+
+  Expected<void *> allocate(DeviceId device, int64_t bytes) override {
+    return allocateHostMemory(bytes);
+  }
+
+  void release(DeviceId device, void *memory, int64_t bytes) override {
+    releaseHostMemory(memory, bytes);
+  }
+
+  Status upload(DeviceId device, void *target, const void *source, int64_t bytes) override {
+    std::memcpy(target, source, bytes);
+    return {};
+  }
+
+  Status download(DeviceId device, void *target, const void *source, int64_t bytes) override {
+    return upload(device, target, source, bytes);
+  }
+
+  Expected<std::unique_ptr<LoadedCode>> load(const Executable &executable,
+                                             const CustomKernels &customKernels) override {
+    MF_ASSIGN(Kernels kernels, Kernels::load(executable));
+    return std::make_unique<CpuCode>(executable, customKernels, std::move(kernels), threads,
+                                     timeout);
+  }
+
+private:
+  ThreadPool threads;
+  std::chrono::duration<double> timeout;
+};
+
+} // namespace
+} // namespace cpu
+
+Expected<std::unique_ptr<Backend>> createCpuBackend(const PlatformOptions &options) {
+  return std::make_unique<cpu::CpuBackend>(options);
+}
+
+} // namespace meshfuse::runtime

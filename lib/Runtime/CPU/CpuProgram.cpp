@@ -1,0 +1,148 @@
+#include "CPU/CpuProgram.h"
+
+#include "Host.h"
+
+#include <algorithm>
+
+namespace meshfuse::runtime::cpu {
+namespace {
+
+/// What one device's thread needs to run its kernels. No two share a cache line.
+class alignas(128) Device {
+public:
+  Status load(const ProgramContext &programContext, const DeviceProgram &deviceProgram) {
+    context = &programContext;
+    program = &deviceProgram;
+    int64_t workspaceBytes = 0;
+    for (const FlatStep &step : program->program.steps) {
+      if (const auto *compute = std::get_if<FlatCompute>(&step.action)) {
+        workspaceBytes = std::max(workspaceBytes, context->kernels.workspaceBytes(*compute));
+        addresses.resize(std::max(addresses.size(), compute->buffers.size()));
+      } else if (const auto *custom = std::get_if<FlatCustom>(&step.action)) {
+        customCalls.try_emplace(custom->custom, describeCustomCall(*custom, program->device));
+      }
+    }
+    MF_ASSIGN(workspace, allocateSharedHostMemory(workspaceBytes));
+    return {};
+  }
+
+  /// Does nothing for a step that is not a kernel.
+  Status runKernel(const FlatStep &step, const DeviceMemory &memory, const Crew &crew) {
+    Status status;
+    if (const auto *compute = std::get_if<FlatCompute>(&step.action)) {
+      std::ranges::transform(compute->buffers, addresses.begin(),
+                             [&](const MemoryRange &range) { return memory.address(range); });
+      status = context->kernels.run(*compute, addresses.data(), workspace.get(), crew);
+    } else if (const auto *custom = std::get_if<FlatCustom>(&step.action)) {
+      CustomCall &call = customCalls[custom->custom];
+      bindCustomCall(call, *custom, memory);
+      status = context->customKernels.find(custom->custom->name)->second(call);
+    }
+    if (!status.ok())
+      return status.error().at(concat(describeStep(*step.step), ", on device ", program->device));
+    return {};
+  }
+
+private:
+  const ProgramContext *context = nullptr;
+  const DeviceProgram *program = nullptr;
+  std::shared_ptr<void> workspace;
+  std::vector<void *> addresses;
+  std::map<const CustomStep *, CustomCall> customCalls;
+};
+
+/// When a step's kernel began and ended; for a start or a wait, both are when it ended.
+struct StepTimes {
+  Clock::time_point begin;
+  Clock::time_point end;
+};
+
+void addEvents(Trace &trace, const DeviceProgram &device, std::span<const StepTimes> times,
+               Clock::time_point origin) {
+  using Microseconds = std::chrono::duration<double, std::micro>;
+  for (size_t index = 0; index < times.size(); ++index) {
+    const FlatStep &step = device.program.steps[index];
+    if (std::holds_alternative<FlatStart>(step.action))
+      continue;
+    const auto *wait = std::get_if<FlatWait>(&step.action);
+    size_t first = wait ? wait->start : index;
+    const Step &source = *device.program.steps[first].step;
+    trace.push_back({source.name, source.location, device.device,
+                     wait ? TraceEvent::Kind::Communication : TraceEvent::Kind::Compute,
+                     Microseconds(times[first].begin - origin).count(),
+                     Microseconds(times[index].end - times[first].begin).count()});
+  }
+}
+
+class CpuProgram final : public LoadedProgram {
+public:
+  CpuProgram(const ProgramContext &context, std::vector<DeviceProgram> programs)
+      : context(context), programs(std::move(programs)), devices(this->programs.size()),
+        transport(
+            createSharedMemoryTransport(context.executable, this->programs, context.timeout)) {}
+
+  Status load() {
+    for (size_t index = 0; index < devices.size(); ++index)
+      MF_TRY(devices[index].load(context, programs[index]));
+    return context.threads.reserve(devices.size());
+  }
+
+  Status run(std::span<const DeviceMemory> memory, Trace *trace) override {
+    std::vector<std::vector<StepTimes>> times(trace ? devices.size() : 0);
+    for (size_t index = 0; index < times.size(); ++index)
+      times[index].reserve(programs[index].program.steps.size());
+    // The first failure is the cause. It makes the other devices fail too.
+    Status outcome;
+    std::atomic<bool> hasFailed = false;
+    auto job = [&](size_t index, const Crew &crew) {
+      Status status = runDevice(index, memory[index], crew, trace ? &times[index] : nullptr);
+      if (!status.ok() && !hasFailed.exchange(true)) {
+        outcome = std::move(status);
+        transport->abortRun();
+      }
+    };
+    transport->beginRun(memory);
+    Clock::time_point origin = Clock::now();
+    MF_TRY(context.threads.run(devices.size(), std::ref(job)));
+    for (size_t index = 0; index < times.size(); ++index)
+      addEvents(*trace, programs[index], times[index], origin);
+    return outcome;
+  }
+
+  std::vector<int64_t> receivedBytes() const override {
+    std::vector<int64_t> bytes(devices.size());
+    for (size_t index = 0; index < bytes.size(); ++index)
+      bytes[index] = transport->receivedBytes(index);
+    return bytes;
+  }
+
+private:
+  Status runDevice(size_t device, const DeviceMemory &memory, const Crew &crew,
+                   std::vector<StepTimes> *times) {
+    const std::vector<FlatStep> &steps = programs[device].program.steps;
+    for (size_t index = 0; index < steps.size(); ++index) {
+      MF_TRY(transport->enterStep(device, index, crew));
+      Clock::time_point begin = times ? Clock::now() : Clock::time_point();
+      MF_TRY(devices[device].runKernel(steps[index], memory, crew));
+      if (times)
+        times->push_back({begin, Clock::now()});
+    }
+    return {};
+  }
+
+  ProgramContext context;
+  std::vector<DeviceProgram> programs;
+  std::vector<Device> devices;
+  std::unique_ptr<Transport> transport;
+};
+
+} // namespace
+
+Expected<std::unique_ptr<LoadedProgram>> createCpuProgram(const ProgramContext &context,
+                                                          std::vector<DeviceProgram> devices) {
+  auto program = std::make_unique<CpuProgram>(context, std::move(devices));
+  MF_TRY(program->load());
+  return program;
+}
+
+} // namespace meshfuse::runtime::cpu

@@ -1,0 +1,64 @@
+// What each device reads, and whom it waits for, in every communication of a program.
+//
+// Steps stand in one order for all devices, so one rising number says how far a device has come,
+// and every wait is for another device to pass a *mark* earlier in that order. That cannot
+// deadlock.
+//
+// A start only announces that the sources are ready. At the wait, a device reads from its peers and
+// goes on, without waiting for those that read from it: the memory that they read is *on loan*
+// until the first step that overwrites it. So a small all-reduce usually costs one cache line's
+// journey.
+
+#ifndef MESHFUSE_LIB_RUNTIME_CPU_SHAREDMEMORYPLAN_H
+#define MESHFUSE_LIB_RUNTIME_CPU_SHAREDMEMORYPLAN_H
+
+#include "Backend.h"
+#include "CPU/Pulls.h"
+
+namespace meshfuse::runtime::cpu {
+
+/// A point in the order of all steps. Above 0 and at most `2 * kMaxFlatSteps`.
+using Mark = uint32_t;
+
+/// That other devices have passed a mark. Devices are indexes into the DevicePrograms.
+struct Condition {
+  std::vector<size_t> devices;
+  Mark mark = 0;
+  /// The communication that this is for.
+  const Step *step = nullptr;
+};
+
+/// A Pull, with the buffers of one step.
+struct Move {
+  struct Source {
+    size_t device = 0;
+    MemoryRange range;
+  };
+
+  const Pull *pull = nullptr;
+  Reduction reduction = Reduction::Sum;
+  MemoryRange target;
+  std::vector<Source> sources;
+};
+
+/// Waits for the condition, moves data, then announces that the device has passed a mark.
+struct Phase {
+  Condition condition;
+  std::vector<Move> moves;
+  /// 0 announces nothing.
+  Mark passed = 0;
+};
+
+struct DevicePlan {
+  /// By exchange; what the moves point to.
+  std::map<uint32_t, std::vector<Pull>> pulls;
+  /// What the transport does at each step.
+  std::vector<std::vector<Phase>> steps;
+};
+
+std::vector<DevicePlan> planSharedMemory(const Executable &executable,
+                                         std::span<const DeviceProgram> devices);
+
+} // namespace meshfuse::runtime::cpu
+
+#endif // MESHFUSE_LIB_RUNTIME_CPU_SHAREDMEMORYPLAN_H

@@ -1,0 +1,162 @@
+#include "CPU/Threads.h"
+
+#include "Host.h"
+
+#include <algorithm>
+#include <deque>
+#include <pthread.h>
+#include <system_error>
+#include <unistd.h>
+
+namespace meshfuse::runtime::cpu {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Kernels keep rows on the stack, so its size cannot be left to the environment.
+constexpr size_t kStackBytes = size_t{8} << 20;
+/// Several times what it costs to wake a thread on an idle core.
+constexpr Clock::duration kPatience = 200us;
+/// With more threads than cores, a spinning thread keeps another from running.
+constexpr Clock::duration kCrowdedPatience = 1us;
+/// Less work than this takes about as long as handing it over.
+constexpr int64_t kMinBytesPerThread = 64 << 10;
+/// Work is dealt in several pieces for each thread, so that a late one holds up little.
+constexpr int64_t kPiecesPerThread = 4;
+
+} // namespace
+
+struct Team::Worker {
+  /// Count jobs. The fields below pass to the worker with `assigned`, and back with `finished`.
+  Counter assigned;
+  Counter finished;
+  uint32_t jobs = 0;
+  /// Null ends the thread.
+  const std::function<void(size_t)> *job = nullptr;
+  Clock::duration patience{};
+  size_t member = 0;
+  pthread_t thread{};
+
+  void assign(const std::function<void(size_t)> *next) {
+    job = next;
+    ++jobs;
+    assigned.add(1);
+  }
+
+  static void *serve(void *argument) {
+    Worker &self = *static_cast<Worker *>(argument);
+    pthread_setname_np(pthread_self(), "meshfuse");
+    Clock::duration patience{};
+    for (uint32_t next = 1; self.assigned.await(next, patience) && self.job; ++next) {
+      patience = self.patience;
+      (*self.job)(self.member);
+      self.finished.add(1);
+    }
+    return nullptr;
+  }
+};
+
+Team::Team() = default;
+
+Team::~Team() {
+  for (const auto &worker : workers)
+    worker->assign(nullptr);
+  for (const auto &worker : workers)
+    pthread_join(worker->thread, nullptr);
+}
+
+Status Team::growTo(size_t size) {
+  while (workers.size() + 1 < size) {
+    auto worker = std::make_unique<Worker>();
+    worker->member = workers.size() + 1;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, kStackBytes);
+    int failure = pthread_create(&worker->thread, &attributes, Worker::serve, worker.get());
+    pthread_attr_destroy(&attributes);
+    if (failure)
+      return Error("cannot start ", size, " threads: ", std::generic_category().message(failure));
+    workers.push_back(std::move(worker));
+  }
+  return {};
+}
+
+void Team::run(size_t size, Clock::duration patience, const std::function<void(size_t)> &job) {
+  std::span helpers(workers.data(), size - 1);
+  for (const auto &worker : helpers) {
+    worker->patience = patience;
+    worker->assign(&job);
+  }
+  job(0);
+  for (const auto &worker : helpers)
+    worker->finished.await(worker->jobs, patience);
+}
+
+int64_t Crew::threadsFor(int64_t bytes) const {
+  return std::clamp<int64_t>(bytes / kMinBytesPerThread, 1, static_cast<int64_t>(members));
+}
+
+void Crew::shareAmong(int64_t threads, int64_t items,
+                      const std::function<void(Interval)> &work) const {
+  int64_t piece = std::max<int64_t>(1, items / (threads * kPiecesPerThread));
+  std::atomic<int64_t> next = 0;
+  auto takePieces = [&](size_t) {
+    for (int64_t begin = 0; (begin = next.fetch_add(piece, std::memory_order_relaxed)) < items;)
+      work({begin, std::min(items, begin + piece)});
+  };
+  team.run(threads, spinTime, std::ref(takePieces));
+}
+
+struct ThreadPool::Teams {
+  pid_t process = getpid();
+  Team devices;
+  std::deque<Team> crews;
+};
+
+ThreadPool::ThreadPool(int threadsPerDevice)
+    : cores(hostCores()), threadsPerDevice(threadsPerDevice) {}
+
+ThreadPool::~ThreadPool() { forgetInheritedTeams(); }
+
+/// The child of a fork has its parent's teams but none of their threads, so it cannot even end
+/// them.
+void ThreadPool::forgetInheritedTeams() {
+  if (teams && teams->process != getpid())
+    std::ignore = teams.release();
+}
+
+size_t ThreadPool::crewSize(size_t devices) const {
+  return threadsPerDevice > 0 ? threadsPerDevice : std::max<size_t>(1, cores / devices);
+}
+
+Status ThreadPool::grow(size_t devices) {
+  forgetInheritedTeams();
+  if (!teams)
+    teams = std::make_unique<Teams>();
+  MF_TRY(teams->devices.growTo(devices));
+  for (size_t index = 0; index < devices; ++index) {
+    if (index == teams->crews.size())
+      teams->crews.emplace_back();
+    MF_TRY(teams->crews[index].growTo(crewSize(devices)));
+  }
+  return {};
+}
+
+Status ThreadPool::reserve(size_t devices) {
+  std::scoped_lock lock(mutex);
+  return grow(devices);
+}
+
+Status ThreadPool::run(size_t devices, const std::function<void(size_t, const Crew &)> &job) {
+  if (devices == 0)
+    return {};
+  std::scoped_lock lock(mutex);
+  MF_TRY(grow(devices));
+  size_t size = crewSize(devices);
+  Clock::duration patience = devices * size <= cores ? kPatience : kCrowdedPatience;
+  auto lead = [&](size_t index) { job(index, Crew(teams->crews[index], size, patience)); };
+  teams->devices.run(devices, patience, std::ref(lead));
+  return {};
+}
+
+} // namespace meshfuse::runtime::cpu

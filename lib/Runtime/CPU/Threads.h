@@ -1,0 +1,87 @@
+// The CPU backend's threads, which stay alive between runs. A team gives each device a thread, and
+// that thread leads a team of its own when there are cores to spare.
+
+#ifndef MESHFUSE_LIB_RUNTIME_CPU_THREADS_H
+#define MESHFUSE_LIB_RUNTIME_CPU_THREADS_H
+
+#include "CPU/Counter.h"
+#include "meshfuse/Layout/Box.h"
+#include "meshfuse/Support/Error.h"
+
+#include <functional>
+#include <memory>
+#include <mutex>
+
+namespace meshfuse::runtime::cpu {
+
+/// Threads that run one job together. The calling thread is member 0.
+class Team {
+public:
+  Team();
+  ~Team();
+
+  Status growTo(size_t size);
+  /// Calls `job(member)` for the first `size` members at once, and returns when all have. Idle
+  /// members spin for `patience` before they sleep.
+  void run(size_t size, Clock::duration patience, const std::function<void(size_t)> &job);
+
+private:
+  struct Worker;
+  std::vector<std::unique_ptr<Worker>> workers;
+};
+
+/// The threads of one device, during a run.
+class Crew {
+public:
+  Crew(Team &team, size_t size, Clock::duration patience)
+      : team(team), members(size), spinTime(patience) {}
+
+  Clock::duration patience() const { return spinTime; }
+  /// How many threads are worth waking for work that takes as long as touching `bytes`.
+  int64_t threadsFor(int64_t bytes) const;
+
+  /// Calls `work` on disjoint intervals that cover `items` items, which together touch `bytes`.
+  template <typename Work>
+  void share(int64_t items, int64_t bytes, const Work &work) const {
+    if (int64_t threads = std::min(items, threadsFor(bytes)); threads > 1)
+      shareAmong(threads, items, std::cref(work));
+    else if (items > 0)
+      work(Interval{0, items});
+  }
+
+private:
+  void shareAmong(int64_t threads, int64_t items, const std::function<void(Interval)> &work) const;
+
+  Team &team;
+  size_t members;
+  Clock::duration spinTime;
+};
+
+/// All the threads of a platform. Jobs take turns.
+class ThreadPool {
+public:
+  /// See PlatformOptions.
+  explicit ThreadPool(int threadsPerDevice);
+  ~ThreadPool();
+
+  /// Starts the threads for this many devices.
+  Status reserve(size_t devices);
+  /// Calls `job(index, crew)` for each of `devices` at once. Fails only if threads cannot start.
+  Status run(size_t devices, const std::function<void(size_t, const Crew &)> &job);
+
+private:
+  struct Teams;
+
+  size_t crewSize(size_t devices) const;
+  Status grow(size_t devices);
+  void forgetInheritedTeams();
+
+  size_t cores;
+  size_t threadsPerDevice;
+  std::mutex mutex;
+  std::unique_ptr<Teams> teams;
+};
+
+} // namespace meshfuse::runtime::cpu
+
+#endif // MESHFUSE_LIB_RUNTIME_CPU_THREADS_H

@@ -1,0 +1,34 @@
+// How the CPU devices of one program exchange data.
+
+#ifndef MESHFUSE_LIB_RUNTIME_CPU_TRANSPORT_H
+#define MESHFUSE_LIB_RUNTIME_CPU_TRANSPORT_H
+
+#include "Backend.h"
+#include "CPU/Threads.h"
+
+namespace meshfuse::runtime::cpu {
+
+/// Devices are named by their index among the DevicePrograms that the transport was made for.
+class Transport {
+public:
+  virtual ~Transport() = default;
+
+  /// Called before any device begins a run. `memory` stays valid until all have ended it.
+  virtual void beginRun(std::span<const DeviceMemory> memory) = 0;
+  /// Called by a device's thread for each of its steps, in order. Does a start or a wait. For a
+  /// kernel, returns once the kernel may write its outputs.
+  virtual Status enterStep(size_t device, size_t step, const Crew &crew) = 0;
+  /// Makes every device's `enterStep` fail soon, even one that waits. Called at most once in a run.
+  virtual void abortRun() = 0;
+  /// In the latest run.
+  virtual int64_t receivedBytes(size_t device) const = 0;
+};
+
+/// For devices that are all threads of this process. `executable` and `devices` outlive the result.
+std::unique_ptr<Transport> createSharedMemoryTransport(const Executable &executable,
+                                                       std::span<const DeviceProgram> devices,
+                                                       std::chrono::duration<double> timeout);
+
+} // namespace meshfuse::runtime::cpu
+
+#endif // MESHFUSE_LIB_RUNTIME_CPU_TRANSPORT_H

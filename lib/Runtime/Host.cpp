@@ -1,0 +1,107 @@
+// Cores and memory, as Linux reports them.
+
+#include "Host.h"
+
+#include "meshfuse/Executable/Executable.h"
+#include "meshfuse/Support/File.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <iomanip>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/sysinfo.h>
+
+namespace meshfuse::runtime {
+namespace {
+
+constexpr int64_t kPageBytes = 4096;
+constexpr int64_t kHugePageBytes = int64_t{2} << 20;
+/// Rounding up to huge pages at most doubles a block of this size.
+constexpr int64_t kLargeBlockBytes = kHugePageBytes / 2;
+
+int64_t roundUp(int64_t bytes, int64_t unit) { return (bytes + unit - 1) / unit * unit; }
+
+/// The numbers in one of the control group's files; none where it sets no limit.
+std::vector<int64_t> readLimit(const std::string &name) {
+  Expected<std::string> text = readFile("/sys/fs/cgroup/" + name);
+  std::istringstream stream(text.ok() ? *text : "");
+  std::vector<int64_t> numbers;
+  for (int64_t number = 0; stream >> number && number > 0;)
+    numbers.push_back(number);
+  return numbers;
+}
+
+/// Maps whole huge pages, since only those that lie wholly inside a mapping can be used.
+void *mapHugePages(int64_t bytes) {
+  int64_t size = roundUp(bytes, kHugePageBytes);
+  int64_t slack = kHugePageBytes - kPageBytes;
+  void *mapping =
+      mmap(nullptr, size + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapping == MAP_FAILED)
+    return nullptr;
+  auto address = static_cast<int64_t>(reinterpret_cast<intptr_t>(mapping));
+  int64_t before = roundUp(address, kHugePageBytes) - address;
+  std::byte *start = static_cast<std::byte *>(mapping) + before;
+  if (before > 0)
+    munmap(mapping, before);
+  if (before < slack)
+    munmap(start + size, slack - before);
+  madvise(start, size, MADV_HUGEPAGE);
+  return start;
+}
+
+} // namespace
+
+int hostCores() {
+  cpu_set_t allowed;
+  int64_t cores =
+      sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : get_nprocs();
+  if (std::vector<int64_t> quota = readLimit("cpu.max"); quota.size() == 2)
+    cores = std::min(cores, roundUp(quota[0], quota[1]) / quota[1]);
+  return static_cast<int>(cores);
+}
+
+int64_t hostMemoryBytes() {
+  struct sysinfo machine{};
+  sysinfo(&machine);
+  auto bytes = static_cast<int64_t>((machine.totalram + machine.totalswap) * machine.mem_unit);
+  std::vector<int64_t> limit = readLimit("memory.max");
+  return limit.empty() ? bytes : std::min(bytes, limit[0]);
+}
+
+Expected<void *> allocateHostMemory(int64_t bytes) {
+  void *memory = bytes >= kLargeBlockBytes
+                     ? mapHugePages(bytes)
+                     : std::aligned_alloc(kScratchAlignment,
+                                          roundUp(std::max<int64_t>(bytes, 1), kScratchAlignment));
+  if (!memory)
+    return Error("out of memory: cannot allocate ", describeBytes(bytes));
+  return memory;
+}
+
+void releaseHostMemory(void *memory, int64_t bytes) {
+  if (bytes >= kLargeBlockBytes)
+    munmap(memory, roundUp(bytes, kHugePageBytes));
+  else
+    std::free(memory);
+}
+
+Expected<std::shared_ptr<void>> allocateSharedHostMemory(int64_t bytes) {
+  MF_ASSIGN(void *memory, allocateHostMemory(bytes));
+  return std::shared_ptr<void>(memory, [bytes](void *held) { releaseHostMemory(held, bytes); });
+}
+
+std::string describeBytes(int64_t bytes) {
+  auto amount = static_cast<double>(bytes);
+  const char *unit = nullptr;
+  for (const char *larger : {"KiB", "MiB", "GiB", "TiB", "PiB"})
+    if (amount >= 1024) {
+      amount /= 1024;
+      unit = larger;
+    }
+  return unit ? concat(std::fixed, std::setprecision(1), amount, ' ', unit)
+              : concat(bytes, " bytes");
+}
+
+} // namespace meshfuse::runtime

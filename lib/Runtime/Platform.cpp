@@ -1,0 +1,42 @@
+#include "meshfuse/Runtime/Platform.h"
+
+#include "Backend.h"
+
+namespace meshfuse {
+namespace {
+
+constexpr int kMaxThreadsPerDevice = 1024;
+/// Thirty years, which clocks can still count in nanoseconds.
+constexpr std::chrono::duration<double> kLongestTimeout{1e9};
+
+} // namespace
+
+struct Platform::State {
+  Target target;
+  PlatformOptions options;
+  std::unique_ptr<runtime::Backend> backend;
+};
+
+Expected<Platform> Platform::create(Target target, PlatformOptions options) {
+  if (!(options.timeout.count() > 0))
+    return Error("the timeout must be positive, but is ", options.timeout.count(), " s");
+  options.timeout = std::min(options.timeout, kLongestTimeout);
+  if (options.threadsPerDevice < 0 || options.threadsPerDevice > kMaxThreadsPerDevice)
+    return Error("a device can have up to ", kMaxThreadsPerDevice, " threads, not ",
+                 options.threadsPerDevice);
+  auto state = std::make_shared<State>(target, std::move(options));
+  auto *createBackend =
+      target == Target::CPU ? runtime::createCpuBackend : runtime::createCudaBackend;
+  MF_ASSIGN(state->backend, createBackend(state->options));
+  return Platform(std::move(state));
+}
+
+Target Platform::target() const { return state->target; }
+
+const PlatformOptions &Platform::options() const { return state->options; }
+
+bool Platform::isLocal(DeviceId device) const { return state->backend->isLocal(device); }
+
+runtime::Backend &Platform::backend() const { return *state->backend; }
+
+} // namespace meshfuse
