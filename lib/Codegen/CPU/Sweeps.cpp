@@ -72,8 +72,9 @@ void SweepPlanner::mergeSoftmaxes() {
 
 void SweepPlanner::cacheFor(const std::vector<NodeId> &roots) {
   // From the roots down, so that one cached value spares all that lie beneath it.
-  std::vector<NodeId> needed = computedFor(roots);
-  for (NodeId id : llvm::reverse(std::vector(needed))) {
+  const std::vector<NodeId> candidates = computedFor(roots);
+  std::vector<NodeId> needed = candidates;
+  for (NodeId id : llvm::reverse(candidates)) {
     if (!producers[id] || !fitsInCache(id) || !std::ranges::binary_search(needed, id))
       continue;
     // A cheap step from a value that is cached already is not worth a cache of its own.
