@@ -12,9 +12,21 @@ function(meshfuse_library layer)
 endfunction()
 file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/include")
 
+# Each runner leaves a JUnit report here under its own name, for ./dev test to count.
+set(MESHFUSE_TEST_RESULTS "${PROJECT_BINARY_DIR}/test/results")
+
+# meshfuse_test_runner(<name> <command>...)
+#
+# Gives CTest a command that runs many tests, with the programs of .venv first on its path.
+function(meshfuse_test_runner name)
+  add_test(NAME ${name} COMMAND "${CMAKE_COMMAND}" -E env "MESHFUSE_BUILD_DIR=${PROJECT_BINARY_DIR}"
+           --modify "PATH=path_list_prepend:${PROJECT_SOURCE_DIR}/.venv/bin" ${ARGN})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900)
+endfunction()
+
 # meshfuse_unit_test(<name> <sources>... [LINK <dependencies>...])
 #
-# Builds a GoogleTest program into test/unit/, where the test suite finds it.
+# Builds a GoogleTest program into test/unit/, and gives it to CTest in two halves.
 function(meshfuse_unit_test name)
   cmake_parse_arguments(ARG "" "" "LINK" ${ARGN})
   add_executable(${name} ${ARG_UNPARSED_ARGUMENTS})
@@ -22,4 +34,9 @@ function(meshfuse_unit_test name)
   target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O0>)
   set_target_properties(${name} PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/test/unit")
+  foreach(shard 0 1)
+    meshfuse_test_runner(${name}.${shard} GTEST_TOTAL_SHARDS=2 GTEST_SHARD_INDEX=${shard}
+      "$<TARGET_FILE:${name}>" --gtest_brief=1
+      "--gtest_output=xml:${MESHFUSE_TEST_RESULTS}/${name}.${shard}.xml")
+  endforeach()
 endfunction()

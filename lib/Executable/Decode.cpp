@@ -192,7 +192,6 @@ private:
   }
 
   Executable read(const schema::Executable *root) {
-    flatbuffers::Optional<uint32_t> bind = root->bind_program();
     return {.target = Target{root->target()},
             .arch = read(root->arch()),
             .features = read(root->features()),
@@ -205,7 +204,7 @@ private:
             .exchanges = read(root->exchanges()),
             .programs = read(root->programs()),
             .mainProgram = root->main_program(),
-            .bindProgram = bind ? std::optional(*bind) : std::nullopt};
+            .bindProgram = root->bind_program()};
   }
 
   std::span<const std::byte> data;

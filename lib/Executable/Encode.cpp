@@ -211,12 +211,10 @@ private:
     auto kernels = list(executable.kernels);
     auto exchanges = list(executable.exchanges);
     auto programs = list(executable.programs);
-    flatbuffers::Optional<uint32_t> bindProgram = flatbuffers::nullopt;
-    if (executable.bindProgram)
-      bindProgram = *executable.bindProgram;
     return schema::CreateExecutable(builder, code(executable.target), arch, features, &machineCode,
                                     classes, tensors, arguments, results, kernels, exchanges,
-                                    programs, executable.mainProgram, bindProgram, list(meshes));
+                                    programs, executable.mainProgram, executable.bindProgram,
+                                    list(meshes));
   }
 
   flatbuffers::FlatBufferBuilder builder;

@@ -1,0 +1,83 @@
+# shellcheck shell=bash disable=SC2154
+# For ./dev, which sets $root: finds what is missing, and on Debian 12 installs it.
+
+fail() {
+  echo "dev: $*" >&2
+  exit 1
+}
+
+has_header() {
+  local folder folders
+  IFS=: read -ra folders <<<"/usr/include:/usr/local/include${CPATH:+:$CPATH}"
+  for folder in "${folders[@]}"; do
+    [[ -f $folder/$1 ]] && return
+  done
+  return 1
+}
+
+# is_present KIND NAME, as in packages.txt
+is_present() {
+  case $1 in
+    command) command -v "$2" ;;
+    header) has_header "$2" ;;
+    llvm) [[ -e $(llvm-config-22 --prefix)/$2 ]] ;;
+    module) python3 -c "import $2" ;;
+  esac >/dev/null 2>&1
+}
+
+# Prints "PACKAGE NAME" for each thing that the given groups need and the system lacks.
+list_missing() {
+  local group package kind name
+  while read -r group package kind name; do
+    if [[ " $* " == *" $group "* ]] && ! is_present "$kind" "$name"; then
+      echo "$package $name"
+    fi
+  done <"$root/scripts/packages.txt"
+}
+
+is_debian_12() {
+  grep -qsx 'ID=debian' /etc/os-release && grep -qsx 'VERSION_ID="12"' /etc/os-release
+}
+
+apt_install() {
+  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -q)
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || fail "as root, run: apt-get install $*"
+    apt=(sudo "${apt[@]}")
+  fi
+  echo "dev: installing with apt: $*"
+  # One unreachable source fails the update, yet the packages may well come from the others.
+  "${apt[@]}" update || echo "dev: apt-get update failed; trying the package lists at hand"
+  "${apt[@]}" install -y --no-install-recommends "$@" ||
+    fail "apt could not install them. LLVM 22 comes from the bookworm-security source."
+}
+
+# require GROUP...
+require() {
+  local missing packages package name
+  missing=$(list_missing "$@")
+  if [[ -n $missing ]] && is_debian_12; then
+    mapfile -t packages < <(cut -d' ' -f1 <<<"$missing")
+    apt_install "${packages[@]}"
+    missing=$(list_missing "$@")
+  fi
+  [[ -z $missing ]] && return
+  while read -r package name; do
+    echo "dev: missing $name (Debian's package $package)" >&2
+  done <<<"$missing"
+  fail "install these and run the command again, or use CMake directly: see docs/development.md"
+}
+
+# The copy of requirements.txt is written last, so an interrupted install is taken up again.
+make_venv() {
+  local venv=$root/.venv wanted=$root/requirements.txt
+  if [[ -x $venv/bin/python ]] && cmp -s "$wanted" "$venv/requirements.txt"; then
+    return
+  fi
+  python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+    fail "the tests and linters need Python 3.11 or later"
+  echo "dev: installing the Python packages of requirements.txt into .venv"
+  [[ -x $venv/bin/pip ]] || python3 -m venv "$venv"
+  "$venv/bin/python" -m pip install --quiet --disable-pip-version-check -r "$wanted"
+  cp "$wanted" "$venv/requirements.txt"
+}
