@@ -2,8 +2,8 @@ find_package(nlohmann_json 3.11 REQUIRED)
 
 meshfuse_library(Runtime
   ArgumentChecks.cpp Arguments.cpp Array.cpp ArrayPool.cpp Backend.cpp Blocks.cpp Executor.cpp
-  Host.cpp HostTensor.cpp Npy.cpp Platform.cpp ProgramRunner.cpp RandomTensor.cpp Reduce.cpp
-  Safetensors.cpp SharedLibrary.cpp StoredTensor.cpp Trace.cpp
+  Host.cpp HostTensor.cpp Messages.cpp Npy.cpp Platform.cpp ProcessGroup.cpp ProgramRunner.cpp
+  RandomTensor.cpp Reduce.cpp Safetensors.cpp SharedLibrary.cpp StoredTensor.cpp Trace.cpp
   CPU/Counter.cpp CPU/CpuBackend.cpp CPU/CpuProgram.cpp CPU/Features.cpp CPU/Kernels.cpp
   CPU/OneDnn.cpp CPU/Pulls.cpp CPU/SharedMemoryPlan.cpp CPU/SharedMemoryTransport.cpp
   CPU/Threads.cpp
@@ -18,4 +18,3 @@ set_source_files_properties(Safetensors.cpp Trace.cpp PROPERTIES
   COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 
 add_subdirectory(CUDA)
-target_sources(MeshfuseRuntime PRIVATE Messages.cpp ProcessGroup.cpp)

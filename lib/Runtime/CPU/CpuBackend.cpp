@@ -80,6 +80,8 @@ private:
 } // namespace cpu
 
 Expected<std::unique_ptr<Backend>> createCpuBackend(const PlatformOptions &options) {
+  if (options.processes)
+    return Error("CPU devices are threads of one process; only GPUs can be shared among processes");
   return std::make_unique<cpu::CpuBackend>(options);
 }
 
