@@ -24,6 +24,8 @@ Expected<Platform> Platform::create(Target target, PlatformOptions options) {
   if (options.threadsPerDevice < 0 || options.threadsPerDevice > kMaxThreadsPerDevice)
     return Error("a device can have up to ", kMaxThreadsPerDevice, " threads, not ",
                  options.threadsPerDevice);
+  if (options.processes && target == Target::CPU)
+    return Error("the program is for CPUs, but only GPUs can be shared among processes");
   auto state = std::make_shared<State>(target, std::move(options));
   auto *createBackend =
       target == Target::CPU ? runtime::createCpuBackend : runtime::createCudaBackend;

@@ -10,3 +10,5 @@ foreach(factor 2 3)
   target_compile_definitions(RuntimeTests PRIVATE
     "SAMPLE_KERNELS_${factor}=\"$<TARGET_FILE:SampleKernels${factor}>\"")
 endforeach()
+
+add_subdirectory(CUDA)

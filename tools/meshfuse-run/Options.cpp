@@ -1,5 +1,7 @@
 #include "Options.h"
 
+#include "meshfuse/Runtime/ProcessGroup.h"
+
 #include <charconv>
 
 namespace meshfuse {
@@ -18,6 +20,10 @@ Runs a program that meshfuse-compile made.
   --timeout SECONDS     how long a device may wait for another (default: 300)
   --threads N           threads for each CPU device (default: cores over devices)
   --gpus LIST           the GPUs that devices take in turn: 2,3, or 0 for all on one
+  --no-graphs           issues every step of every run, in place of CUDA graphs
+  --rank R --ranks N --rendezvous FILE
+                        CUDA: this is process R of N, and drives devices R, R+N...;
+                        it writes its own shards, as NAME.deviceD.npy, and its own trace
   --help                prints this
 
 Exit status: 0 done, 1 bad input or a failed run, 2 wrong usage.
@@ -69,6 +75,12 @@ Status setOption(RunOptions &options, std::string_view option, std::string_view 
     status = parseNumber(option, value, kWhole, 1, 1024, options.platform.threadsPerDevice);
   } else if (option == "--gpus") {
     status = parseGpus(value, options.platform.gpus);
+  } else if (option == "--rank") {
+    status = parseNumber(option, value, kWhole, 0, kMaxDevices - 1, options.rank.emplace());
+  } else if (option == "--ranks") {
+    status = parseNumber(option, value, kWhole, 1, kMaxDevices, options.ranks.emplace());
+  } else if (option == "--rendezvous") {
+    options.rendezvous = value;
   } else {
     return Error("there is no option ", option);
   }
@@ -84,7 +96,9 @@ Expected<RunOptions> parseRunOptions(std::span<const char *const> words) {
     std::string_view word = words[index];
     if (word == "--help" || word == "-h")
       return RunOptions{.wantsHelp = true};
-    if (word.starts_with('-')) {
+    if (word == "--no-graphs") {
+      options.platform.graphs = false;
+    } else if (word.starts_with('-')) {
       option = word.substr(0, word.find('='));
       std::string_view value;
       if (option != word)
@@ -103,6 +117,8 @@ Expected<RunOptions> parseRunOptions(std::span<const char *const> words) {
   }
   if (options.program.empty())
     return Error("no program is given");
+  MF_ASSIGN(options.platform.processes,
+            ProcessGroup::fromFlags(options.rank, options.ranks, options.rendezvous));
   return options;
 }
 

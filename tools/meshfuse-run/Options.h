@@ -16,6 +16,10 @@ struct RunOptions {
   std::string outputDirectory;
   std::string tracePath;
   int benchmarkRuns = 0;
+  /// What `platform.processes` is made from.
+  std::optional<int> rank;
+  std::optional<int> ranks;
+  std::string rendezvous;
 };
 
 /// `words` lacks the command's own name.

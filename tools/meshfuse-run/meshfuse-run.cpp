@@ -43,6 +43,31 @@ Status createDirectory(const std::string &path) {
   return {};
 }
 
+/// Writes `result` whole or, if processes share the devices, this one's shards. Returns the paths.
+Expected<std::string> writeResult(const Array &result, const std::string &stem) {
+  if (!result.platform().options().processes) {
+    MF_ASSIGN(HostTensor whole, result.assemble());
+    MF_TRY(writeNpy(stem + ".npy", whole));
+    return stem + ".npy";
+  }
+  std::string paths;
+  for (DeviceId device : result.devices()) {
+    std::string path = concat(stem, ".device", device, ".npy");
+    MF_ASSIGN(HostTensor shard, result.readShard(device));
+    MF_TRY(writeNpy(path, shard));
+    paths += paths.empty() ? path : ", " + path;
+  }
+  return paths.empty() ? "other processes" : paths;
+}
+
+/// "trace.json", or "trace.rank1.json" for one of several processes.
+std::string tracePathOf(const RunOptions &options) {
+  std::filesystem::path path = options.tracePath;
+  if (options.rank)
+    path.replace_extension(concat(".rank", *options.rank, path.extension().string()));
+  return path;
+}
+
 Status reportResults(const Executable &executable, std::span<const Array> results,
                      const std::string &directory) {
   std::vector<std::string> names = resultNames(executable);
@@ -50,10 +75,9 @@ Status reportResults(const Executable &executable, std::span<const Array> result
     const TensorLayout &layout = results[index].layout();
     std::string line = concat(names[index], ": ", describeType(layout.type, layout.shape));
     if (!directory.empty()) {
-      std::string path = std::filesystem::path(directory) / (names[index] + ".npy");
-      MF_ASSIGN(HostTensor whole, results[index].assemble());
-      MF_TRY(writeNpy(path, whole));
-      line += " in " + path;
+      std::string stem = std::filesystem::path(directory) / names[index];
+      MF_ASSIGN(std::string paths, writeResult(results[index], stem));
+      line += " in " + paths;
     }
     std::cout << line << '\n';
   }
@@ -107,7 +131,7 @@ Status run(const RunOptions &options) {
     MF_TRY(benchmark(*executor, inputs, options.benchmarkRuns));
   if (!isOnlyRun && wanted)
     MF_TRY(executor->run(inputs, wanted));
-  return wanted ? writeFile(options.tracePath, toChromeTrace(trace)) : Status();
+  return wanted ? writeFile(tracePathOf(options), toChromeTrace(trace)) : Status();
 }
 
 } // namespace
