@@ -1,0 +1,18 @@
+meshfuse_library(Dialect
+  Attributes.cpp
+  Dialect.cpp
+  ElementwiseOps.cpp
+  GeneratorOps.cpp
+  IndexingOps.cpp
+  LayoutOps.cpp
+  OpSupport.cpp
+  ProductOps.cpp
+  Program.cpp
+  ProgramOps.cpp
+  ReductionOps.cpp
+  ReshardOps.cpp
+  ShardingRule.cpp
+  TensorBuilder.cpp
+  Types.cpp
+  LINK MeshfuseLayout)
+meshfuse_use_mlir(MeshfuseDialect Dialect)

@@ -81,13 +81,12 @@ def MF_SplitAttr : MF_Attr<"Split", "split"> {
 def MF_ShardingAttr : MF_Attr<"Sharding", "sharding",
     [DeclareAttrInterfaceMethods<VerifiableTensorEncoding>]> {
   let summary = "Which device holds which part of a tensor";
-  let description = [{
-    ```mlir
-    #mf.sharding<@grid, [{"dp", "tp"}, {}]>
-    #mf.sharding<@line, [{}, {"tp"} unit 64]>
-    #mf.sharding<@grid, [{"dp"}, {}], partial = sum{"tp"}>
-    ```
-  }];
+  // A code literal cannot hold the brackets that end a sharding.
+  let description = "```mlir\n"
+                    "#mf.sharding<@grid, [{\"dp\", \"tp\"}, {}]>\n"
+                    "#mf.sharding<@line, [{}, {\"tp\"} unit 64]>\n"
+                    "#mf.sharding<@grid, [{\"dp\"}, {}], partial = sum{\"tp\"}>\n"
+                    "```";
   let parameters = (ins "::mlir::FlatSymbolRefAttr":$mesh,
                         ArrayRefParameter<"SplitAttr">:$dims,
                         ArrayRefParameter<"::mlir::StringAttr">:$partialAxes,
@@ -184,7 +183,8 @@ class MF_TensorOp<string mnemonic, string kind, list<Trait> traits = [], list<st
 class MF_Composite<string mnemonic>
     : MF_Op<mnemonic, [Pure, DeclareOpInterfaceMethods<MF_CompositeOp>]>;
 
-defvar MF_OneToOne = " attr-dict `:` type($input) `to` type($result)";
-defvar MF_Signature = " attr-dict `:` functional-type(operands, results)";
+// The two ways in which an op's syntax ends.
+class MF_OneToOne { string format = " attr-dict `:` type($input) `to` type($result)"; }
+class MF_Signature { string format = " attr-dict `:` functional-type(operands, results)"; }
 
 #endif // MESHFUSE_DIALECT_BASE_TD

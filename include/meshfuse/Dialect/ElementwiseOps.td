@@ -9,9 +9,8 @@ include "meshfuse/Dialect/Base.td"
 class MF_ElementwiseOp<string mnemonic, string meaning, string kind, string passes>
     : MF_Op<mnemonic, [Pure, MF_FusibleOp, MF_ShardingRuleOp]> {
   let summary = meaning;
-  let extraClassDeclaration = MF_Fusible<kind>.declaration # [{
-    ShardingRule getShardingRule() { return ShardingRule::elementwise(*this, {}] # passes # [{}); }
-  }];
+  let extraClassDeclaration = MF_Fusible<kind>.declaration #
+      "ShardingRule getShardingRule() { return ShardingRule::elementwise(*this, {" # passes # "}); }";
 }
 
 // All types are equal but for their shardings. The signature is one type, or all of them.
@@ -100,7 +99,7 @@ def MF_CompareOp : MF_ElementwiseOp<"compare", "Compares two tensors", "Elementw
   }];
   let arguments = (ins MF_Predicate:$predicate, MF_Tensor:$lhs, MF_Tensor:$rhs);
   let results = (outs MF_BoolTensor:$result);
-  let assemblyFormat = "$predicate $lhs `,` $rhs" # MF_Signature;
+  let assemblyFormat = "$predicate $lhs `,` $rhs" # MF_Signature<>.format;
 }
 
 def MF_SelectOp : MF_ElementwiseOp<"select", "Chooses between two tensors", "Elementwise", ""> {
@@ -111,7 +110,7 @@ def MF_SelectOp : MF_ElementwiseOp<"select", "Chooses between two tensors", "Ele
   }];
   let arguments = (ins MF_BoolTensor:$condition, MF_Tensor:$onTrue, MF_Tensor:$onFalse);
   let results = (outs MF_Tensor:$result);
-  let assemblyFormat = "$condition `,` $onTrue `,` $onFalse" # MF_Signature;
+  let assemblyFormat = "$condition `,` $onTrue `,` $onFalse" # MF_Signature<>.format;
 }
 
 def MF_CastOp : MF_ElementwiseOp<"cast", "Changes the element type", "Elementwise", ""> {
@@ -126,7 +125,7 @@ def MF_CastOp : MF_ElementwiseOp<"cast", "Changes the element type", "Elementwis
   }];
   let arguments = (ins MF_Tensor:$input);
   let results = (outs MF_Tensor:$result);
-  let assemblyFormat = "$input" # MF_OneToOne;
+  let assemblyFormat = "$input" # MF_OneToOne<>.format;
   let hasFolder = 1;
 }
 

@@ -58,7 +58,7 @@ def MF_RandomBitsOp : MF_TensorOp<"random_bits", "CostlyElementwise"> {
   }];
   let arguments = (ins MF_TensorOf<[I64]>:$key);
   let results = (outs MF_IndexTensor:$result);
-  let assemblyFormat = "$key" # MF_Signature;
+  let assemblyFormat = "$key" # MF_Signature<>.format;
 }
 
 #endif // MESHFUSE_DIALECT_GENERATOROPS_TD

@@ -22,7 +22,7 @@ def MF_GatherOp : MF_TensorOp<"gather", "CostlyElementwise"> {
   let arguments = (ins MF_Tensor:$input, MF_IndexTensor:$indices, I64Attr:$dim,
                        DefaultValuedAttr<I64Attr, "0">:$batch);
   let results = (outs MF_Tensor:$result);
-  let assemblyFormat = "$input `,` $indices `dim` $dim (`batch` $batch^)?" # MF_Signature;
+  let assemblyFormat = "$input `,` $indices `dim` $dim (`batch` $batch^)?" # MF_Signature<>.format;
 }
 
 def MF_ScatterOp : MF_TensorOp<"scatter", "Scatter"> {
@@ -42,7 +42,7 @@ def MF_ScatterOp : MF_TensorOp<"scatter", "Scatter"> {
                        UnitAttr:$unique);
   let results = (outs MF_Tensor:$result);
   let assemblyFormat = "$mode $input `,` $indices `,` $updates `dim` $dim (`batch` $batch^)? "
-                       "(`unique` $unique^)?" # MF_Signature;
+                       "(`unique` $unique^)?" # MF_Signature<>.format;
 }
 
 def MF_DynamicSliceOp : MF_Composite<"dynamic_slice"> {
@@ -57,7 +57,7 @@ def MF_DynamicSliceOp : MF_Composite<"dynamic_slice"> {
   }];
   let arguments = (ins MF_Tensor:$input, MF_IndexTensor:$offset, I64Attr:$dim);
   let results = (outs MF_Tensor:$result);
-  let assemblyFormat = "$input `,` $offset `dim` $dim" # MF_Signature;
+  let assemblyFormat = "$input `,` $offset `dim` $dim" # MF_Signature<>.format;
 }
 
 def MF_DynamicUpdateOp : MF_Composite<"dynamic_update"> {
@@ -73,7 +73,7 @@ def MF_DynamicUpdateOp : MF_Composite<"dynamic_update"> {
   }];
   let arguments = (ins MF_Tensor:$input, MF_IndexTensor:$offset, MF_Tensor:$update, I64Attr:$dim);
   let results = (outs MF_Tensor:$result);
-  let assemblyFormat = "$input `,` $offset `,` $update `dim` $dim" # MF_Signature;
+  let assemblyFormat = "$input `,` $offset `,` $update `dim` $dim" # MF_Signature<>.format;
 }
 
 #endif // MESHFUSE_DIALECT_INDEXINGOPS_TD

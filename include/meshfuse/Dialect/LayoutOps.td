@@ -22,7 +22,7 @@ def MF_BroadcastOp : MF_LayoutOp<"broadcast"> {
     ```
   }];
   let arguments = (ins MF_Tensor:$input, DenseI64ArrayAttr:$dims);
-  let assemblyFormat = "$input `dims` $dims" # MF_OneToOne;
+  let assemblyFormat = "$input `dims` $dims" # MF_OneToOne<>.format;
   let hasCanonicalizeMethod = 1;
 }
 
@@ -36,7 +36,7 @@ def MF_TransposeOp : MF_LayoutOp<"transpose"> {
     ```
   }];
   let arguments = (ins MF_Tensor:$input, DenseI64ArrayAttr:$dims);
-  let assemblyFormat = "$input `dims` $dims" # MF_OneToOne;
+  let assemblyFormat = "$input `dims` $dims" # MF_OneToOne<>.format;
   let hasCanonicalizeMethod = 1;
 }
 
@@ -48,7 +48,7 @@ def MF_ReshapeOp : MF_LayoutOp<"reshape", "View"> {
     ```
   }];
   let arguments = (ins MF_Tensor:$input);
-  let assemblyFormat = "$input" # MF_OneToOne;
+  let assemblyFormat = "$input" # MF_OneToOne<>.format;
   let hasCanonicalizeMethod = 1;
 }
 
@@ -65,7 +65,7 @@ def MF_SliceOp : MF_LayoutOp<"slice", "Indexing", ["distribute"]> {
   }];
   let arguments = (ins MF_Tensor:$input, DenseI64ArrayAttr:$starts,
                        OptionalAttr<DenseI64ArrayAttr>:$steps);
-  let assemblyFormat = "$input `starts` $starts (`steps` $steps^)?" # MF_OneToOne;
+  let assemblyFormat = "$input `starts` $starts (`steps` $steps^)?" # MF_OneToOne<>.format;
   let hasCanonicalizeMethod = 1;
   let members = [{
     int64_t getStep(size_t dim) { return getSteps() ? (*getSteps())[dim] : 1; }
@@ -80,7 +80,7 @@ def MF_ConcatOp : MF_LayoutOp<"concat", "Elementwise", ["distribute"]> {
     ```
   }];
   let arguments = (ins Variadic<MF_Tensor>:$inputs, I64Attr:$dim);
-  let assemblyFormat = "$inputs `dim` $dim" # MF_Signature;
+  let assemblyFormat = "$inputs `dim` $dim" # MF_Signature<>.format;
 }
 
 def MF_PadOp : MF_LayoutOp<"pad", "Elementwise", ["distribute"]> {
@@ -93,7 +93,7 @@ def MF_PadOp : MF_LayoutOp<"pad", "Elementwise", ["distribute"]> {
     ```
   }];
   let arguments = (ins MF_Tensor:$input, DenseI64ArrayAttr:$starts, TypedAttrInterface:$value);
-  let assemblyFormat = "$input `starts` $starts `value` ` ` `(` $value `)`" # MF_OneToOne;
+  let assemblyFormat = "$input `starts` $starts `value` ` ` `(` $value `)`" # MF_OneToOne<>.format;
 }
 
 #endif // MESHFUSE_DIALECT_LAYOUTOPS_TD

@@ -36,7 +36,7 @@ def MF_CallOp : MF_Op<"call", [Pure, DeclareOpInterfaceMethods<SymbolUserOpInter
   }];
   let arguments = (ins FlatSymbolRefAttr:$callee, Variadic<MF_Tensor>:$inputs);
   let results = (outs Variadic<MF_Tensor>:$outputs);
-  let assemblyFormat = "$callee `(` $inputs `)`" # MF_Signature;
+  let assemblyFormat = "$callee `(` $inputs `)`" # MF_Signature<>.format;
   let hasVerifier = 0;
 }
 
@@ -56,7 +56,7 @@ def MF_CustomCallOp : MF_Op<"custom_call", [Pure, DeclareOpInterfaceMethods<MF_S
                        OptionalAttr<StrAttr>:$config);
   let results = (outs Variadic<MF_Tensor>:$outputs);
   let assemblyFormat = "$kernel `(` $inputs `)` oilist(`factors` $factors | `config` $config)" #
-                       MF_Signature;
+                       MF_Signature<>.format;
 }
 
 def MF_KernelOp : MF_Op<"kernel", [Pure, IsolatedFromAbove, SingleBlock]> {
@@ -91,7 +91,7 @@ def MF_KernelOp : MF_Op<"kernel", [Pure, IsolatedFromAbove, SingleBlock]> {
                        DenseI64ArrayAttr:$inner);
   let results = (outs Variadic<MF_Tensor>:$outputs);
   let regions = (region SizedRegion<1>:$region);
-  let assemblyFormat = "`(` $inputs `)` `maps` $maps `inner` $inner" # MF_Signature # " $region";
+  let assemblyFormat = "`(` $inputs `)` `maps` $maps `inner` $inner" # MF_Signature<>.format # " $region";
   let hasVerifier = 0;
   let hasRegionVerifier = 1;
   let extraClassDeclaration = [{

@@ -18,7 +18,7 @@ def MF_ReduceOp : MF_TensorOp<"reduce", "Reduce"> {
   }];
   let arguments = (ins MF_Combiner:$kind, MF_Tensor:$input, DenseI64ArrayAttr:$dims);
   let results = (outs MF_Tensor:$result);
-  let assemblyFormat = "$kind $input `dims` $dims" # MF_OneToOne;
+  let assemblyFormat = "$kind $input `dims` $dims" # MF_OneToOne<>.format;
   let hasFolder = 1;
 }
 
@@ -34,7 +34,7 @@ def MF_ArgmaxOp : MF_Composite<"argmax"> {
   }];
   let arguments = (ins MF_Tensor:$input, I64Attr:$dim);
   let results = (outs MF_IndexTensor:$result);
-  let assemblyFormat = "$input `dim` $dim" # MF_OneToOne;
+  let assemblyFormat = "$input `dim` $dim" # MF_OneToOne<>.format;
 }
 
 def MF_ScanOp : MF_TensorOp<"scan", "Scan", [], ["distribute"]> {
@@ -53,7 +53,7 @@ def MF_ScanOp : MF_TensorOp<"scan", "Scan", [], ["distribute"]> {
                        Optional<MF_Tensor>:$carry);
   let results = (outs MF_Tensor:$result);
   let assemblyFormat = "$kind $input `dim` $dim (`carry` ` ` `(` $carry^ `:` type($carry) `)`)?" #
-                       MF_OneToOne;
+                       MF_OneToOne<>.format;
 }
 
 def MF_EinsumOp : MF_TensorOp<"einsum", "Product"> {
@@ -69,7 +69,7 @@ def MF_EinsumOp : MF_TensorOp<"einsum", "Product"> {
   }];
   let arguments = (ins StrAttr:$equation, MF_NumberTensor:$lhs, MF_NumberTensor:$rhs);
   let results = (outs MF_NumberTensor:$result);
-  let assemblyFormat = "$equation $lhs `,` $rhs" # MF_Signature;
+  let assemblyFormat = "$equation $lhs `,` $rhs" # MF_Signature<>.format;
   let hasCanonicalizer = 1;
   let members = [{
     /// The letters of the left operand, the right operand and the result.
@@ -105,7 +105,7 @@ def MF_AttentionOp : MF_TensorOp<"attention", "Alone",
                        OptionalAttr<F64Attr>:$scale);
   let results = (outs MF_FloatTensor:$result);
   let assemblyFormat = "$query `,` $key `,` $value (`,` $mask^)? oilist(`causal` $causal | "
-                       "`scale` $scale)" # MF_Signature;
+                       "`scale` $scale)" # MF_Signature<>.format;
   let members = [{
     /// `scale`, or its default.
     double getEffectiveScale();

@@ -8,7 +8,7 @@ include "meshfuse/Dialect/Base.td"
 class MF_RelayoutOp<string mnemonic, list<Trait> traits = []> : MF_Op<mnemonic, traits # [Pure]> {
   let arguments = (ins MF_Tensor:$input);
   let results = (outs MF_Tensor:$result);
-  let assemblyFormat = "$input" # MF_OneToOne;
+  let assemblyFormat = "$input" # MF_OneToOne<>.format;
 }
 
 def MF_ReshardOp : MF_RelayoutOp<"reshard"> {
@@ -82,7 +82,7 @@ def MF_ShiftOp : MF_Op<"comm.shift", [Pure, MF_CommunicationOp]> {
   }];
   let arguments = (ins MF_Tensor:$input, DenseI64ArrayAttr:$offset, Optional<MF_Tensor>:$base);
   let results = (outs MF_Tensor:$result);
-  let assemblyFormat = "$input `offset` $offset (`into` $base^)?" # MF_Signature;
+  let assemblyFormat = "$input `offset` $offset (`into` $base^)?" # MF_Signature<>.format;
   let extraClassDeclaration = [{
     ExchangeKind getExchangeKind() { return ExchangeKind::SendRecv; }
     ::llvm::ArrayRef<int64_t> getExchangeOffset() { return getOffset(); }

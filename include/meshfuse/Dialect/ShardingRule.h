@@ -31,6 +31,8 @@ struct Factor {
   int64_t size = 0;
   Kind kind = Kind::Parallel;
   Reduction reduction = Reduction::Sum;
+  /// For each element, all shards of this reduced factor but one give the identity.
+  bool selects = false;
 };
 
 /// One dimension: `scale` elements for each index of `factor`.

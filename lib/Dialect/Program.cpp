@@ -1,0 +1,172 @@
+#include "meshfuse/Dialect/Program.h"
+
+#include "meshfuse/Dialect/Types.h"
+
+#include "llvm/ADT/SetVector.h"
+
+using namespace mlir;
+
+namespace meshfuse {
+namespace {
+
+constexpr size_t kMaxCallDepth = 64;
+
+/// Orders functions by depth-first search, which also finds recursion.
+class CallOrder {
+public:
+  explicit CallOrder(ModuleOp module) : symbols(module) {}
+
+  /// The longest chain of functions that begins at `function`; none after an error.
+  std::optional<size_t> visit(func::FuncOp function) {
+    if (auto known = depths.find(function); known != depths.end())
+      return known->second;
+    path.insert(function);
+    size_t depth = 1;
+    for (Operation &op : function.getOps()) {
+      if (!isa<CallOp, func::CallOp>(op))
+        continue;
+      auto callee =
+          symbols.lookup<func::FuncOp>(op.getAttrOfType<FlatSymbolRefAttr>("callee").getAttr());
+      if (path.contains(callee)) {
+        emitError(op.getLoc()) << "@" << callee.getName() << " calls itself; calls cannot recurse";
+        return std::nullopt;
+      }
+      std::optional<size_t> below = path.size() < kMaxCallDepth ? visit(callee) : kMaxCallDepth;
+      if (!below)
+        return std::nullopt;
+      depth = std::max(depth, *below + 1);
+      if (depth > kMaxCallDepth) {
+        emitError(op.getLoc()) << "calls nest deeper than the limit of " << kMaxCallDepth;
+        return std::nullopt;
+      }
+    }
+    path.pop_back();
+    order.push_back(function);
+    return depths[function] = depth;
+  }
+
+  SmallVector<func::FuncOp> takeOrder() { return std::move(order); }
+
+private:
+  SymbolTable symbols;
+  llvm::SetVector<Operation *> path;
+  DenseMap<Operation *, size_t> depths;
+  SmallVector<func::FuncOp> order;
+};
+
+class ProgramVerifier {
+public:
+  explicit ProgramVerifier(ModuleOp module) : meshes(module) {}
+
+  LogicalResult verifyFunction(func::FuncOp function) {
+    if (!llvm::hasSingleElement(function.getBody()))
+      return emitError(function.getLoc())
+             << "@" << function.getName() << " needs a body of one block";
+    for (BlockArgument argument : function.getArguments())
+      if (failed(verifyType(argument.getType(), argument.getLoc())))
+        return failure();
+    WalkResult walk = function.getBody().walk<WalkOrder::PreOrder>(
+        [&](Operation *op) { return WalkResult(verifyOp(op)); });
+    return failure(walk.wasInterrupted());
+  }
+
+private:
+  LogicalResult verifyOp(Operation *op) {
+    if (!isa_and_present<MFDialect>(op->getDialect()) &&
+        !isa<func::CallOp, func::ReturnOp, ShardingRuleOpInterface>(op))
+      return emitError(op->getLoc())
+             << "'" << op->getName() << "' is not an mf op, and has no sharding rule";
+    for (Type type : op->getResultTypes())
+      if (failed(verifyType(type, op->getLoc())))
+        return failure();
+    auto communication = dyn_cast<CommunicationOpInterface>(op);
+    for (unsigned index = 0; communication && index < op->getNumResults(); ++index) {
+      Exchange exchange = meshes.getExchange(communication, index);
+      if (Status status = exchange.verify(); !status.ok())
+        return emitError(op->getLoc()) << status.error().message();
+      if (ExchangeKind kind = communication.getExchangeKind();
+          kind != ExchangeKind::SendRecv && kind != exchange.kind())
+        return emitError(op->getLoc()) << "'" << op->getName() << "' has the shardings of "
+                                       << StringRef(nameOf(exchange.kind()));
+    }
+    return success();
+  }
+
+  LogicalResult verifyType(Type type, Location location) {
+    if (!verified.insert(type).second)
+      return success();
+    Status status = checkType(type);
+    return status.ok() ? success()
+                       : emitError(location) << status.error().message() << ", in " << type;
+  }
+
+  Status checkType(Type type) {
+    auto tensor = dyn_cast<RankedTensorType>(type);
+    if (!tensor || !tensor.hasStaticShape())
+      return Error("expected a tensor with a static shape");
+    if (!toElementType(tensor.getElementType()))
+      return Error("expected the element type f64, f32, f16, bf16, i64, i32, i8 or i1");
+    if (!tensor.getEncoding())
+      return Sharding::replicated(Mesh(), tensor.getRank()).verify(tensor.getShape());
+    if (!getShardingAttr(type))
+      return Error("expected an #mf.sharding as the encoding");
+    MF_ASSIGN(Sharding sharding, meshes.resolve(getShardingAttr(type)));
+    return sharding.verify(tensor.getShape());
+  }
+
+  MeshTable meshes;
+  DenseSet<Type> verified;
+};
+
+LogicalResult verifyArgumentNames(func::FuncOp main) {
+  DenseSet<Attribute> names;
+  for (BlockArgument argument : main.getArguments()) {
+    Attribute name = main.getArgAttr(argument.getArgNumber(), attr::kName);
+    if (name && !names.insert(name).second)
+      return emitError(argument.getLoc()) << "two arguments are named " << name;
+  }
+  return success();
+}
+
+} // namespace
+
+LogicalResult verifyProgram(ModuleOp module) {
+  auto main = module.lookupSymbol<func::FuncOp>(kMainName);
+  if (!main)
+    return emitError(module.getLoc()) << "the program has no function @" << kMainName;
+  ProgramVerifier verifier(module);
+  for (Operation &op : module.getOps()) {
+    if (!isa<MeshOp, func::FuncOp>(op))
+      return emitError(op.getLoc())
+             << "expected mf.mesh or func.func, but found '" << op.getName() << "'";
+    if (auto function = dyn_cast<func::FuncOp>(op);
+        function && failed(verifier.verifyFunction(function)))
+      return failure();
+  }
+  CallOrder calls(module);
+  for (func::FuncOp function : module.getOps<func::FuncOp>())
+    if (!calls.visit(function))
+      return failure();
+  return verifyArgumentNames(main);
+}
+
+SmallVector<func::FuncOp> getFunctionsBottomUp(ModuleOp module) {
+  CallOrder calls(module);
+  for (func::FuncOp function : module.getOps<func::FuncOp>())
+    calls.visit(function);
+  return calls.takeOrder();
+}
+
+std::optional<unsigned> getAliasedResult(func::FuncOp function, unsigned argument) {
+  if (auto alias = function.getArgAttrOfType<IntegerAttr>(argument, attr::kAlias))
+    return static_cast<unsigned>(alias.getValue().getLimitedValue());
+  return std::nullopt;
+}
+
+std::string describeLocation(Location location) {
+  auto place = location->findInstanceOf<FileLineColLoc>();
+  return place ? concat(place.getFilename().str(), ":", place.getLine(), ":", place.getColumn())
+               : "";
+}
+
+} // namespace meshfuse
