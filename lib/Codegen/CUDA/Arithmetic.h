@@ -18,6 +18,8 @@ public:
             builder,
             {.mathPrefix = kLibdevicePrefix.str(), .convertsF16 = true, .convertsBF16 = true}) {}
 
+  /// `emit`, with the quicker forms that a vector of operands allows. The results are the same.
+  mlir::Value emitPacket(const LoopKernel &kernel, NodeId id, mlir::ValueRange operands);
   /// Applies a function of scalars to a scalar, or to each lane of a vector.
   mlir::Value mapLanes(mlir::Value packet, llvm::function_ref<mlir::Value(mlir::Value)> function);
   /// Applies an LLVM intrinsic from f32 to f32 to each lane.
@@ -27,6 +29,8 @@ protected:
   mlir::Value applyFloat(Opcode opcode, ElementType type, mlir::ValueRange operands) override;
 
 private:
+  mlir::Value widenPairs(mlir::Value halves);
+  mlir::Value divideByScalar(mlir::Value dividends, mlir::Value divisor);
   mlir::Value quickSigmoid(mlir::Value x);
 };
 

@@ -99,7 +99,7 @@ Value Evaluator::compute(NodeId id, const Point &point) {
     return node.opcode == Opcode::Div ? Value(arith::DivUIOp::create(t, pair[0], pair[1]))
                                       : Value(arith::RemUIOp::create(t, pair[0], pair[1]));
   }
-  return t.math().emit(kernel, id, operands);
+  return t.math().emitPacket(kernel, id, operands);
 }
 
 Value Evaluator::computeIndex(NodeId id, const Point &point) {

@@ -16,13 +16,15 @@ constexpr int64_t kEnoughThreads = kMultiprocessors * 512;
 constexpr int64_t kChunksWorthSplitting = 8;
 
 /// Neighbouring threads share a row.
-void planAlongRows(RowPlan &plan, const Traffic &traffic, bool scans) {
+void planAlongRows(RowPlan &plan, const Traffic &traffic, bool readsOnce) {
   const int64_t packets = plan.columns / plan.lanes;
   const int64_t mostPackets = traffic.mostPoints() / plan.lanes;
   const int64_t packetBytes = plan.lanes * byteWidth(traffic.streams().front().type);
   const int64_t coalescing =
       std::min(powerBelow(packets), std::min(kWarpSize, kLineBytes / packetBytes));
-  const int64_t largest = scans ? kBlockThreads : kLargestTeam;
+  // A larger team keeps more of a row that is read twice in its registers, or else in the cache.
+  const bool needsRoom = !readsOnce && packets > kBlockThreads * mostPackets;
+  const int64_t largest = needsRoom ? kLargestTeam : kBlockThreads;
   plan.team = std::clamp(powerAbove(ceilDiv(packets, plan.packetsPerChunk)), coalescing, largest);
   // A single warp needs no barrier.
   if (plan.team == 2 * kWarpSize && packets <= kWarpSize * mostPackets)
@@ -94,8 +96,10 @@ RowPlan planRows(KernelCode &code, const KernelAnalysis &analysis, const Traffic
       traffic.lanesDividing(minor, minor == kRowDim ? mostRowLanes(analysis) : kAccessBytes);
   plan.packetsPerChunk =
       std::clamp<int64_t>(traffic.pointsInFlight() / plan.lanes, 1, kMostPackets);
+  const size_t walks = planPasses(analysis, true).size() +
+                       std::ranges::any_of(analysis.kernel().stores, &Store::perElement);
   if (minor == kColumnDim)
-    planAlongRows(plan, traffic, scans);
+    planAlongRows(plan, traffic, walks == 1);
   else
     planAcrossRows(plan, scans);
 

@@ -39,6 +39,10 @@ Thread::Thread(KernelCode &code, StringRef strategy, int64_t blocks, int64_t thr
   function->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(), getUnitAttr());
   function->setAttr(NVVM::NVVMDialect::getMaxntidAttrName(),
                     getDenseI32ArrayAttr({int32_t(threads), 1, 1}));
+  // Left to itself, ptxas delays loads to save registers, and so to fit more blocks. That is only
+  // worth it where blocks are so large that one might otherwise have a multiprocessor to itself.
+  if (threads <= kBlockThreads)
+    function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(), getI32IntegerAttr(1));
   setInsertionPointToStart(function.addEntryBlock(*this));
   setInsertionPoint(LLVM::ReturnOp::create(*this, ValueRange()));
 
