@@ -47,9 +47,11 @@ std::map<DeviceId, Holding> holdingsOf(const TensorLayout &layout) {
     for (size_t dim = 0; dim < layout.shape.size(); ++dim)
       holding.indices.push_back(
           heldIndices(layout.shape[dim], layout.sharding.dims[dim], mesh, coordinates));
-    for (size_t axis = coordinates.size();
-         axis-- > 0 && ++coordinates[axis] == mesh.axes()[axis].size;)
-      coordinates[axis] = 0;
+    for (size_t axis = coordinates.size(); axis-- > 0;) {
+      coordinates[axis] = (coordinates[axis] + 1) % mesh.axes()[axis].size;
+      if (coordinates[axis] != 0)
+        break;
+    }
   }
   return holdings;
 }

@@ -77,7 +77,7 @@ private:
     return values;
   }
 
-  std::mt19937_64 engine; // NOLINT(bugprone-random-generator-seed): the same cases on every run.
+  std::mt19937_64 engine;
 };
 
 } // namespace meshfuse::test
