@@ -21,6 +21,7 @@ namespace {
 struct Graphs {
   Handles<CUgraph_st> recorded;
   Handles<CUgraphExec_st> executable;
+  int64_t launches = 0;
 };
 
 Graphs &graphs() {
@@ -122,8 +123,15 @@ CUresult cuGraphLaunch(CUgraphExec graph, CUstream stream) {
     MF_TRY(
         machine.enqueue(stream, {.name = "a graph", .attempt = [](uint64_t) { return Step(); }}));
     graph->lastLaunch = frontier;
+    ++graphs().launches;
     return {};
   });
+}
+
+/// Not part of CUDA. Results alone cannot tell a test whether a run was replayed.
+extern "C" int64_t emulatedGraphLaunches() {
+  std::scoped_lock guard(Machine::get().lock);
+  return graphs().launches;
 }
 
 CUresult cuGraphDestroy(CUgraph graph) { return destroy(__func__, graphs().recorded, graph); }

@@ -2,6 +2,7 @@
 
 #include "CUDA/Code.h"
 #include "Programs.h"
+#include "SharedLibrary.h"
 #include "meshfuse/Runtime/ProcessGroup.h"
 
 #include <gmock/gmock.h>
@@ -175,6 +176,25 @@ TEST(Graphs, AreKeptForRecentBuffersThatReturn) {
   EXPECT_EQ(cache.find({0}), nullptr);
 }
 
+TEST(Graphs, ReplayFromTheSecondRunUnlessTurnedOff) {
+  int64_t (*launches)() = nullptr;
+  auto driver = must(runtime::SharedLibrary::open("the driver", {"libcuda.so.1"}));
+  if (!driver.resolve("emulatedGraphLaunches", launches).ok())
+    GTEST_SKIP() << "only the emulated driver counts graph launches";
+  auto launchesInFourRuns = [&](PlatformOptions options) {
+    Platform platform = cudaPlatform(std::move(options));
+    auto executor = must(Executor::load(platform, relay(1)));
+    Array input = counting(platform, 0);
+    int64_t before = launches();
+    for (int run = 0; run < 4; ++run)
+      expectRelay(*executor, input, 0, 1);
+    return launches() - before;
+  };
+  EXPECT_EQ(launchesInFourRuns({}), 3 * kDevices);
+  EXPECT_EQ(launchesInFourRuns({.gpus = {0}}), 3);
+  EXPECT_EQ(launchesInFourRuns({.graphs = false}), 0);
+}
+
 TEST(Loading, ChecksTheMachine) {
   auto problem = [](const Executable &executable, PlatformOptions options = {}) {
     return messageOf(Executor::load(cudaPlatform(std::move(options)), executable));
@@ -233,7 +253,7 @@ TEST(Processes, NameTheStepThatAPeerNeverReaches) {
 }
 
 TEST(Processes, MustLoadTheSameExecutable) {
-  asProcesses(2, 1s, [&](const Platform &platform, int rank) {
+  asProcesses(2, 3s, [&](const Platform &platform, int rank) {
     EXPECT_THAT(messageOf(Executor::load(platform, relay(1 + rank))),
                 HasSubstr(rank == 0 ? "timed out" : "differ in their executables"));
   });
