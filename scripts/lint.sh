@@ -24,7 +24,7 @@ lint_reference() {
 }
 
 lint_clang_format() {
-  find include lib test tools \( -name '*.h' -o -name '*.cpp' -o -name '*.cu' \) \
+  find include lib scripts test tools \( -name '*.h' -o -name '*.cpp' -o -name '*.cu' \) \
     -exec clang-format-22 --dry-run --Werror {} +
 }
 

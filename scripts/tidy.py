@@ -22,6 +22,7 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "meshfuse" / "tidy"
 CLANG_TIDY = "clang-tidy-22"
+PLUGIN_SOURCE = ROOT / "scripts" / "TidyScope.cpp"
 INCLUDE = re.compile(rb'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
 
 
@@ -29,6 +30,9 @@ INCLUDE = re.compile(rb'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
 class Unit:
     source: Path
     command: str
+
+    def needs_plugin(self) -> bool:
+        return "-include-pch" in self.command
 
     def include_folders(self) -> list[Path]:
         """Those that lie in the checkout."""
@@ -54,7 +58,7 @@ class Unit:
 
     def stamp(self) -> Path:
         """The file that exists if this unit has passed."""
-        parts = [tidy_version(), self.command.replace(str(ROOT), "")]
+        parts = [tidy_version(), digest(PLUGIN_SOURCE), self.command.replace(str(ROOT), "")]
         parts += sorted(digest(file) for file in self.inputs())
         return CACHE / hashlib.sha256("\n".join(parts).encode()).hexdigest()
 
@@ -75,6 +79,19 @@ def tidy_version() -> str:
     return subprocess.check_output([CLANG_TIDY, "--version"], text=True).splitlines()[0]
 
 
+def plugin_path() -> Path:
+    key = hashlib.sha256((tidy_version() + digest(PLUGIN_SOURCE)).encode()).hexdigest()
+    return CACHE / f"{key}.so"
+
+
+def build_plugin() -> None:
+    headers = subprocess.check_output(["llvm-config-22", "--includedir"], text=True).strip()
+    unfinished = plugin_path().with_suffix(f".{os.getpid()}")
+    flags = ["-std=c++20", "-shared", "-fPIC", "-isystem", headers]
+    subprocess.run(["clang++-22", *flags, PLUGIN_SOURCE, "-o", unfinished], check=True)
+    unfinished.rename(plugin_path())
+
+
 def read_units(wanted: list[Path]) -> list[Unit]:
     units = {}
     for entry in json.loads((BUILD / "compile_commands.json").read_text()):
@@ -86,6 +103,8 @@ def read_units(wanted: list[Path]) -> list[Unit]:
 
 def check(unit: Unit, stamp: Path) -> bool:
     command = [CLANG_TIDY, "--quiet", "-p", str(BUILD), str(unit.source)]
+    if unit.needs_plugin():
+        command.append(f"--load={plugin_path()}")
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode == 0:
         stamp.touch()
@@ -106,6 +125,8 @@ def main() -> int:
     CACHE.mkdir(parents=True, exist_ok=True)
     stamps = {unit: stamp for unit in units if not (stamp := unit.stamp()).exists()}
     print(f"clang-tidy: {len(stamps)} of {len(units)} files to check", flush=True)
+    if any(unit.needs_plugin() for unit in stamps) and not plugin_path().exists():
+        build_plugin()
     with ThreadPoolExecutor(options.jobs) as pool:
         passed = list(pool.map(check, stamps.keys(), stamps.values()))
     return 0 if all(passed) else 1
