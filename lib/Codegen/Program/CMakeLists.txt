@@ -1,0 +1,3 @@
+meshfuse_library(Codegen EmitExecutable.cpp KernelTable.cpp ProgramEmitter.cpp TensorTable.cpp
+  LINK MeshfuseCodegenKernel MeshfuseCodegenCPU MeshfuseCodegenCUDA)
+meshfuse_use_mlir(MeshfuseCodegen Dialect)
