@@ -1,0 +1,147 @@
+// The report for people to read.
+
+#include "StepCosts.h"
+
+#include <algorithm>
+#include <iomanip>
+
+namespace meshfuse {
+namespace {
+
+using Row = std::vector<std::string>;
+
+/// "768 B", "1.5 MiB".
+std::string describeBytes(int64_t bytes) {
+  constexpr std::array kUnits = {"KiB", "MiB", "GiB", "TiB", "PiB"};
+  if (bytes < 1024)
+    return concat(bytes, " B");
+  double amount = static_cast<double>(bytes) / 1024;
+  size_t unit = 0;
+  for (; amount >= 1024 && unit + 1 < kUnits.size(); ++unit)
+    amount /= 1024;
+  return concat(std::fixed, std::setprecision(1), amount, " ", kUnits[unit]);
+}
+
+std::string countOf(int64_t count, const char *noun) {
+  return concat(count, " ", noun, count == 1 ? "" : "s");
+}
+
+/// "0-3, 6" from ascending ids.
+std::string describeDevices(const std::vector<DeviceId> &devices) {
+  std::string text;
+  for (size_t first = 0, last = 0; first < devices.size(); first = ++last) {
+    while (last + 1 < devices.size() && devices[last + 1] == devices[last] + 1)
+      ++last;
+    text +=
+        concat(first ? ", " : "", devices[first], last > first ? concat("-", devices[last]) : "");
+  }
+  return text;
+}
+
+/// Indented, with the columns aligned. All rows have as many cells.
+std::string tabulate(const std::vector<Row> &rows) {
+  std::vector<size_t> widths(rows.empty() ? 0 : rows.front().size());
+  for (const Row &row : rows)
+    for (size_t column = 0; column < row.size(); ++column)
+      widths[column] = std::max(widths[column], row[column].size());
+  std::string text;
+  for (const Row &row : rows) {
+    std::string line;
+    for (size_t column = 0; column < row.size(); ++column)
+      line += "  " + row[column] + std::string(widths[column] - row[column].size(), ' ');
+    text += line.substr(0, line.find_last_not_of(' ') + 1) + "\n";
+  }
+  return text;
+}
+
+/// Without its folders, which every line would repeat.
+std::string shorten(const std::string &location) {
+  return location.substr(location.rfind('/') + 1);
+}
+
+Row describeStep(const Step &step, const StepCosts &costs) {
+  if (auto found = costs.kernels.find(&step); found != costs.kernels.end()) {
+    const KernelReport &kernel = found->second;
+    return {kernel.implementation, kernel.name,
+            concat("reads ", describeBytes(kernel.readBytes), ", writes ",
+                   describeBytes(kernel.writtenBytes))};
+  }
+  if (auto found = costs.communications.find(&step); found != costs.communications.end()) {
+    const CommunicationReport &start = found->second;
+    return {
+        "transfer", start.kind,
+        concat("moves ", describeBytes(start.bytes), " for ", describeBytes(start.tensorBytes))};
+  }
+  return {"", step.name, ""};
+}
+
+/// Whether step `index` adds nothing to the line of the step before it: a wait that follows its
+/// start at once, or another call of the same program.
+bool continuesLine(const Program &program, size_t index) {
+  if (const auto *wait = std::get_if<WaitStep>(&program.steps[index].action))
+    return wait->start + 1 == index;
+  const auto *call = std::get_if<CallStep>(&program.steps[index].action);
+  const auto *previous = std::get_if<CallStep>(&program.steps[index - 1].action);
+  return call && previous && call->program == previous->program;
+}
+
+std::string describeProgram(const Program &program, const StepCosts &costs) {
+  std::vector<Row> rows;
+  for (size_t first = 0, end = 1; first < program.steps.size(); first = end++) {
+    while (end < program.steps.size() && continuesLine(program, end))
+      ++end;
+    const Step &step = program.steps[first];
+    Row &row = rows.emplace_back(describeStep(step, costs));
+    if (std::holds_alternative<CallStep>(step.action) && end - first > 1)
+      row.back() = concat(end - first, " times");
+    row.push_back(shorten(step.location));
+  }
+  return rows.empty() ? "  no steps\n" : tabulate(rows);
+}
+
+std::string describeGroup(const DeviceReport &report, const std::vector<DeviceId> &devices) {
+  std::string parts;
+  for (auto [name, bytes] : report.memory.parts())
+    if (bytes > 0)
+      parts += concat(parts.empty() ? ": " : ", ", name, " ", describeBytes(bytes));
+  return concat(devices.size() == 1 ? "device " : "devices ", describeDevices(devices),
+                devices.size() == 1 ? ": " : ", each: ", countOf(report.kernels, "kernel"), ", ",
+                countOf(report.communications, "communication"), ", receives ",
+                describeBytes(report.receivedBytes), "\n  peak memory ",
+                describeBytes(report.memory.peak()), parts, "\n");
+}
+
+std::string describeDevices(const std::vector<DeviceReport> &reports) {
+  std::vector<std::pair<DeviceReport, std::vector<DeviceId>>> groups;
+  for (DeviceReport figures : reports) {
+    DeviceId device = std::exchange(figures.device, 0);
+    figures.deviceClass = 0;
+    auto group = std::ranges::find(groups, figures, &decltype(groups)::value_type::first);
+    if (group == groups.end())
+      group = groups.insert(group, {figures, {}});
+    group->second.push_back(device);
+  }
+  std::string text;
+  for (const auto &[figures, devices] : groups)
+    text += describeGroup(figures, devices);
+  return text;
+}
+
+} // namespace
+
+std::string reportAsText(const Executable &executable) {
+  StepCosts costs(executable);
+  Report report = makeReport(executable, costs);
+  std::string text =
+      concat(executable.target == Target::CPU ? "cpu" : "cuda", " (", executable.arch, "), ",
+             countOf(std::ssize(report.devices), "device"), "; a run is ",
+             countOf(std::ssize(report.run.kernels), "kernel"), " and ",
+             countOf(std::ssize(report.run.communications), "communication"), "\n\n");
+  for (uint32_t index = 0; index < executable.programs.size(); ++index)
+    text += concat("@", executable.programs[index].name,
+                   index == executable.bindProgram ? ", once when the weights are bound\n" : "\n",
+                   describeProgram(executable.programs[index], costs), "\n");
+  return text + describeDevices(report.devices);
+}
+
+} // namespace meshfuse
