@@ -7,6 +7,7 @@ add_subdirectory(Runtime)
 add_subdirectory(Emulator)
 if(MESHFUSE_BUILD_COMPILER)
   add_subdirectory(Codegen)
+  add_subdirectory(Compiler)
 endif()
 
 # lit and pytest drive the tools, which need the compiler.

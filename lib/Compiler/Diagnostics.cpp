@@ -1,0 +1,24 @@
+#include "Diagnostics.h"
+
+#include "meshfuse/Dialect/Program.h"
+
+namespace meshfuse {
+
+Status captureDiagnostics(mlir::MLIRContext &context,
+                          llvm::function_ref<mlir::LogicalResult()> action,
+                          const std::function<void(const std::string &)> &onWarning) {
+  Status status;
+  mlir::ScopedDiagnosticHandler handler(&context, [&](mlir::Diagnostic &diagnostic) {
+    std::string place = describeLocation(diagnostic.getLocation());
+    std::string text = concat(place, place.empty() ? "" : ": ", diagnostic.str());
+    if (diagnostic.getSeverity() == mlir::DiagnosticSeverity::Error && status.ok())
+      status = Error(text);
+    if (diagnostic.getSeverity() == mlir::DiagnosticSeverity::Warning && onWarning)
+      onWarning(text);
+  });
+  if (mlir::failed(action()) && status.ok())
+    return Error("a stage of the compiler failed without saying why");
+  return status;
+}
+
+} // namespace meshfuse

@@ -1,0 +1,1 @@
+meshfuse_unit_test(CompilerTest CompilerTest.cpp LINK MeshfuseCompiler)
