@@ -16,8 +16,9 @@ namespace meshfuse::codegen::cpu {
 
 Evaluator::Evaluator(const KernelAnalysis &analysis, const Tiling &tiling, VectorMath &math,
                      Value bufferTable, Value origins)
-    : analysis(analysis), tiling(tiling), math(math), b(math.builder()), memory(math),
-      origins(origins), levels({{b.getInsertionBlock(), {}}}), spans(tiling.dims.size()) {
+    : analysis(analysis), tiling(tiling), streams(planStreams(analysis, tiling)), math(math),
+      b(math.builder()), memory(math), origins(origins), levels({{b.getInsertionBlock(), {}}}),
+      spans(tiling.dims.size()) {
   for (int64_t slot = 0; slot < std::ssize(analysis.kernel().buffers); ++slot)
     buffers.push_back(LLVM::LoadOp::create(b, bufferTable.getType(),
                                            memory.advance(bufferTable, ElementType::I64, slot)));
@@ -132,8 +133,51 @@ Value Evaluator::compute(NodeId id, const Point &point, Level &level) {
     return memory.load(access(buffers[node.slot], node.type, node.address, point),
                        operands.empty() ? Value() : operands[0]);
   default:
-    return math.emit(analysis.kernel(), id, operands);
+    break;
   }
+  if (Value compared = compareIndices(node, point))
+    return compared;
+  for (const SoftmaxStatistics &softmax : analysis.softmaxes())
+    if (softmax.exp == id && node.type == ElementType::F32)
+      return math.expOfNonPositive(operands[0],
+                                   analysis.node(softmax.value).opcode == Opcode::Select);
+  return math.emit(analysis.kernel(), id, operands);
+}
+
+/// How much an I64 node grows from lane to lane, if that is a small constant.
+std::optional<int64_t> Evaluator::laneStride(NodeId id) const {
+  const Node &node = analysis.node(id);
+  if (!analysis.dependsOn(id, tiling.vectorDim))
+    return 0;
+  if (node.opcode != Opcode::Index ||
+      analysis.movementOf(node.address, tiling.vectorDim) == Movement::DataDependent ||
+      !llvm::isInt<16>(node.address.strides[tiling.vectorDim]))
+    return std::nullopt;
+  return node.address.strides[tiling.vectorDim];
+}
+
+/// Bounds checks and causal masks compare vectors of 32 bits, in place of twice as many of 64: the
+/// lanes' distances from the first lane, against the gap in that lane. Null for any other node.
+Value Evaluator::compareIndices(const Node &node, const Point &point) {
+  if (node.opcode < Opcode::Eq || node.opcode > Opcode::Le || lanes() == kScalar ||
+      analysis.node(node.operands[0]).type != ElementType::I64)
+    return {};
+  std::optional<int64_t> left = laneStride(node.operands[0]);
+  std::optional<int64_t> right = laneStride(node.operands[1]);
+  if (!left || !right || left == right)
+    return {};
+  auto firstLane = [&](NodeId id) {
+    return analysis.dependsOn(id, tiling.vectorDim)
+               ? offsetsOf(analysis.node(id).address, point).scalar
+               : value(id, point);
+  };
+  Value lhs = firstLane(node.operands[0]);
+  Value gap = LLVM::SSubSat::create(b, firstLane(node.operands[1]), lhs);
+  gap = math.apply(Opcode::Min, ElementType::I64, {gap, indexConstant(b, INT32_MAX)});
+  gap = math.apply(Opcode::Max, ElementType::I64, {gap, indexConstant(b, INT32_MIN)});
+  auto narrow = [&](Value wide) { return math.cast(wide, ElementType::I64, ElementType::I32); };
+  return math.apply(node.opcode, ElementType::I32,
+                    {narrow(laneOffsets(b, *left - *right, laneCount(), lanes())), narrow(gap)});
 }
 
 Evaluator::Offsets Evaluator::offsetsOf(const Affine &address, const Point &point) {
@@ -175,35 +219,52 @@ Access Evaluator::access(Value base, ElementType type, const Affine &address, co
           .count = laneCount()};
 }
 
-/// The unrolled dimension along which a load is contiguous, if the tile is a square for it.
+/// The unrolled dimension along which a load is contiguous, if the tile is made of squares.
 int Evaluator::transposedDim(const Node &load) const {
   if (!load.operands.empty() || lanes() != laneCount() ||
       analysis.movementOf(load.address, tiling.vectorDim) != Movement::Strided)
     return kNoDim;
   for (int dim = 0; dim < std::ssize(spans); ++dim)
-    if (spans[dim].count == lanes() &&
-        analysis.movementOf(load.address, dim) == Movement::Contiguous && lanes() > 1)
+    if (spans[dim].count > 1 && lanes() % spans[dim].count == 0 &&
+        analysis.movementOf(load.address, dim) == Movement::Contiguous)
       return dim;
   return kNoDim;
 }
 
-/// Loads the square along `dim`, and keeps the vectors of all its copies.
+/// Loads the squares along `dim`, and keeps the vectors of all its copies.
 Value Evaluator::loadTransposed(NodeId id, const Point &point, int dim, Level &level) {
   const Node &load = analysis.node(id);
   Point copy = point;
   copy[dim] = 0;
   Access corner = access(buffers[load.slot], load.type, load.address, copy);
+  int64_t side = spans[dim].count;
   Values rows;
-  for (int64_t lane = 0; lane < lanes(); ++lane) {
-    Access row = corner;
-    row.pointer = memory.advance(corner.pointer, load.type, lane * corner.stride);
-    row.stride = 1;
-    rows.push_back(memory.load(row));
+  for (int64_t row = 0; row < side; ++row) {
+    Values pieces;
+    for (int64_t lane = row; lane < lanes(); lane += side) {
+      Value pointer = memory.advance(corner.pointer, load.type, lane * corner.stride);
+      pieces.push_back(memory.load(
+          {.pointer = pointer, .type = load.type, .stride = 1, .lanes = side, .count = side}));
+    }
+    rows.push_back(join(b, pieces));
   }
   Values columns = transpose(b, rows);
-  for (copy[dim] = 0; copy[dim] < lanes(); ++copy[dim])
+  for (copy[dim] = 0; copy[dim] < side; ++copy[dim])
     level.values[keyOf(id, copy)] = columns[copy[dim]];
   return columns[point[dim]];
+}
+
+void Evaluator::prefetch() {
+  for (auto [slot, address, ahead] : streams.prefetches) {
+    ElementType type = analysis.kernel().buffers[slot].type;
+    Value base = memory.advance(buffers[slot], type, ahead);
+    memory.prefetch(access(base, type, *address, points().front()));
+  }
+}
+
+void Evaluator::finish() {
+  if (!streams.uncached.empty())
+    memory.fence();
 }
 
 void Evaluator::store(ArrayRef<const Store *> stores) {
@@ -219,7 +280,10 @@ void Evaluator::store(ArrayRef<const Store *> stores) {
       Value stored = value(store->value, point);
       if (store->accumulate)
         stored = math.accumulate(type, memory.load(target, mask), stored);
-      memory.store(target, stored, mask);
+      if (llvm::is_contained(streams.uncached, store))
+        memory.stream(target, stored);
+      else
+        memory.store(target, stored, mask);
     }
   }
 }

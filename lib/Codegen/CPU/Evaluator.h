@@ -7,7 +7,7 @@
 #define MESHFUSE_CODEGEN_CPU_EVALUATOR_H
 
 #include "Memory.h"
-#include "Tiling.h"
+#include "Streams.h"
 #include "VectorMath.h"
 
 #include <map>
@@ -54,6 +54,11 @@ public:
   /// Runs stores for every copy of the tile, after all their loads.
   void store(llvm::ArrayRef<const Store *> stores);
 
+  /// Asks for the memory that a later tile needs.
+  void prefetch();
+  /// Makes every store visible to other threads, before the launch returns.
+  void finish();
+
 private:
   using Key = std::pair<NodeId, Point>;
   struct Level {
@@ -82,11 +87,14 @@ private:
   mlir::Value compute(NodeId id, const Point &point, Level &level);
   Offsets offsetsOf(const Affine &address, const Point &point);
   mlir::Value index(const Affine &address, const Point &point);
+  std::optional<int64_t> laneStride(NodeId id) const;
+  mlir::Value compareIndices(const Node &node, const Point &point);
   int transposedDim(const Node &load) const;
   mlir::Value loadTransposed(NodeId id, const Point &point, int dim, Level &level);
 
   const KernelAnalysis &analysis;
   const Tiling &tiling;
+  Streams streams;
   VectorMath &math;
   mlir::ImplicitLocOpBuilder &b;
   Memory memory;

@@ -128,6 +128,8 @@ Values LaunchEmitter::mergeChunks(const Sweep &sweep) {
 
 Values LaunchEmitter::sweepTile(const Sweep &sweep, const Values &accumulators) {
   bindCached(&sweep);
+  if (sweep.prefetches && sweep.softmaxes.empty())
+    evaluator.prefetch();
   Values next = reducer.accumulateTile(sweep.reductions, accumulators);
   if (auto scan = analysis.scan())
     next.push_back(reducer.scanTile(*scan, accumulators.back()));
@@ -156,6 +158,8 @@ Values LaunchEmitter::sweepSegment(const Sweep &sweep, Value segment) {
   Values accumulators =
       loops.forEachTile(tiling.inner, reducer.startAccumulators(sums), [&](const Values &carried) {
         bindCached(&sweep + 1);
+        if (sweep.prefetches)
+          evaluator.prefetch();
         return reducer.accumulateTile(sums, carried);
       });
   results.append(reducer.finishAccumulators(sums, accumulators));
@@ -222,6 +226,7 @@ void LaunchEmitter::emit(const LaunchPlan &launch, Value begin, Value end) {
       return Values();
     });
   });
+  evaluator.finish();
 }
 
 std::vector<LaunchPlan> planLaunches(const Tiling &tiling, ArrayRef<Sweep> sweeps) {

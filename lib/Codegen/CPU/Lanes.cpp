@@ -26,8 +26,17 @@ Value laneOffsets(ImplicitLocOpBuilder &b, int64_t stride, int64_t count, int64_
   return arith::ConstantOp::create(b, b.getI64VectorAttr(offsets));
 }
 
+Value join(ImplicitLocOpBuilder &b, ArrayRef<Value> vectors) {
+  if (vectors.size() == 1)
+    return vectors[0];
+  Value first = join(b, vectors.take_front(vectors.size() / 2));
+  Value second = join(b, vectors.take_back(vectors.size() / 2));
+  return shuffle(b, first, second, 2 * lanesOf(first), [](int64_t lane) { return lane; });
+}
+
 Values transpose(ImplicitLocOpBuilder &b, Values rows) {
   int64_t side = std::ssize(rows);
+  int64_t lanes = lanesOf(rows[0]);
   // Each round swaps one bit of the row number with the same bit of the lane number.
   for (int64_t bit = side / 2; bit > 0; bit /= 2) {
     for (int64_t row = 0; row < side; ++row) {
@@ -35,10 +44,10 @@ Values transpose(ImplicitLocOpBuilder &b, Values rows) {
         continue;
       Value upper = rows[row];
       Value lower = rows[row + bit];
-      rows[row] = shuffle(b, upper, lower, side,
-                          [&](int64_t lane) { return lane & bit ? side + lane - bit : lane; });
-      rows[row + bit] = shuffle(b, upper, lower, side, [&](int64_t lane) {
-        return lane & bit ? side + lane : lane + bit;
+      rows[row] = shuffle(b, upper, lower, lanes,
+                          [&](int64_t lane) { return lane & bit ? lanes + lane - bit : lane; });
+      rows[row + bit] = shuffle(b, upper, lower, lanes, [&](int64_t lane) {
+        return lane & bit ? lanes + lane : lane + bit;
       });
     }
   }

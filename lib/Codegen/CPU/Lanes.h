@@ -20,7 +20,11 @@ mlir::Value resize(mlir::ImplicitLocOpBuilder &b, mlir::Value vector, int64_t co
 mlir::Value laneOffsets(mlir::ImplicitLocOpBuilder &b, int64_t stride, int64_t count,
                         int64_t lanes);
 
-/// The columns of a square matrix, whose side is a power of two.
+/// Vectors of one type, end to end. Their number is a power of two.
+mlir::Value join(mlir::ImplicitLocOpBuilder &b, llvm::ArrayRef<mlir::Value> vectors);
+
+/// Transposes each of the square matrices that lie side by side in `rows`. Their side is a power
+/// of two.
 Values transpose(mlir::ImplicitLocOpBuilder &b, Values rows);
 
 /// Whether an i1 vector holds in some lane, and in all.

@@ -122,10 +122,33 @@ void Memory::store(const Access &access, Value value, Value mask) {
   }
 }
 
+void Memory::stream(const Access &access, Value value) {
+  auto cached = [&] {
+    store(access, value);
+    return Values();
+  };
+  auto streamed = [&] {
+    Value stored = emitter.broadcast(emitter.toMemory(value, access.type), access.lanes);
+    LLVM::StoreOp::create(b, stored, access.pointer, kCacheLineBytes).setNontemporal(true);
+    return Values();
+  };
+  if (access.count != access.lanes || access.count * byteWidth(access.type) < kCacheLineBytes) {
+    cached();
+    return;
+  }
+  Value address = LLVM::PtrToIntOp::create(b, b.getI64Type(), access.pointer);
+  Value rest = emitter.apply(Opcode::And, ElementType::I64,
+                             {address, indexConstant(b, kCacheLineBytes - 1)});
+  emitIf(b, emitter.cast(rest, ElementType::I64, ElementType::I1), cached, streamed);
+}
+
+void Memory::fence() { LLVM::FenceOp::create(b, LLVM::AtomicOrdering::seq_cst); }
+
 void Memory::prefetch(const Access &access) {
-  for (int64_t byte = 0; byte < access.count * byteWidth(access.type); byte += kCacheLineBytes)
-    LLVM::Prefetch::create(b, advance(access.pointer, ElementType::I8, byte), /*rw=*/0, /*hint=*/2,
-                           /*cache=*/1);
+  int64_t lanesPerLine = kCacheLineBytes / byteWidth(access.type);
+  for (int64_t lane = 0; lane < access.count; lane += lanesPerLine)
+    LLVM::Prefetch::create(b, advance(access.pointer, access.type, lane), /*rw=*/0,
+                           /*hint=*/2, /*cache=*/1);
 }
 
 } // namespace meshfuse::codegen::cpu

@@ -39,6 +39,11 @@ public:
   /// Where lanes have the same address, the last one wins.
   void store(const Access &access, mlir::Value value, mlir::Value mask = {});
 
+  /// A contiguous store that bypasses the caches where it fills whole lines, which spares reading
+  /// them first. Other threads see it only after a `fence`.
+  void stream(const Access &access, mlir::Value value);
+  void fence();
+
   /// Asks for the cache lines of a contiguous access, which may be out of bounds.
   void prefetch(const Access &access);
 

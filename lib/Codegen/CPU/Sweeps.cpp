@@ -93,6 +93,7 @@ void SweepPlanner::cacheFor(const std::vector<NodeId> &roots) {
 }
 
 void SweepPlanner::chooseCached() {
+  std::vector<int64_t> costs;
   for (Sweep &sweep : sweeps) {
     std::vector<NodeId> roots;
     for (NodeId reduce : sweep.reductions)
@@ -100,11 +101,17 @@ void SweepPlanner::chooseCached() {
     for (const Store *store : sweep.stores)
       llvm::append_range(roots, inputsOf(*store));
     cacheFor(roots);
-    for (NodeId id : computedFor(roots))
+    int64_t &cost = costs.emplace_back();
+    for (NodeId id : computedFor(roots)) {
       producers[id] = producers[id] ? producers[id] : &sweep;
-    for (const SoftmaxStatistics &softmax : sweep.softmaxes)
+      cost += costOf(analysis.node(id));
+    }
+    for (const SoftmaxStatistics &softmax : sweep.softmaxes) {
       cacheFor({softmax.value});
+      cost += costOf(analysis.node(softmax.exp));
+    }
   }
+  sweeps[llvm::max_element(costs) - costs.begin()].prefetches = true;
 }
 
 std::vector<Sweep> SweepPlanner::plan() {

@@ -17,6 +17,9 @@ struct Sweep {
   /// The nodes that it puts in the row cache.
   std::vector<NodeId> fills;
 
+  /// Whether it has the most arithmetic to overlap with fetching. With softmaxes, their walk has.
+  bool prefetches = false;
+
   /// `reductions`, then the sums of `softmaxes`.
   std::vector<NodeId> results() const;
 };

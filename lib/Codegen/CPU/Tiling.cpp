@@ -11,10 +11,18 @@ namespace {
 constexpr int64_t kVectorsPerTile = 4;
 /// Above this cost a tile has fewer vectors, to keep its code in the instruction caches.
 constexpr int64_t kLargeBodyCost = 150;
-/// Transposing in registers unrolls the body, so it is for those up to this cost.
-constexpr int64_t kTransposedBodyCost = 16;
-constexpr int64_t kTransposeSide = 8;
-constexpr int64_t kTransposeBlock = 64;
+/// Transposes and products are unrolled if their bodies cost at most this.
+constexpr int64_t kUnrolledBodyCost = 32;
+/// A transposed tile reads 16 runs of 4 elements, and writes whole cache lines. Its block reads
+/// far along those runs.
+constexpr int64_t kTransposeLanes = 16;
+constexpr int64_t kTransposeSide = 4;
+constexpr int64_t kTransposeRun = 1024;
+/// A column reduction up to this cost waits for memory, which is faster in longer runs.
+constexpr int64_t kColumnBodyCost = 8;
+constexpr int64_t kColumnVectors = 16;
+/// The tiles along each side of a product's block, whose factors then come from the cache.
+constexpr int64_t kProductBlockTiles = 8;
 /// The additions into one accumulator, which bound the rounding error of a sum.
 constexpr int64_t kSegmentTiles = 128;
 constexpr int64_t kProductSegmentTiles = 1024;
@@ -45,6 +53,7 @@ private:
   bool isProduct() const;
   void unrollProduct();
   int findTransposedDim() const;
+  void tileTranspose(int across);
   void makeInnermost(int dim);
   void setTile(int dim, int64_t size);
   void setBlock(int dim, int64_t size);
@@ -125,6 +134,9 @@ void TilingChooser::chooseVector() {
     vectors = 1;
   else if (bodyCost > kLargeBodyCost)
     vectors = kVectorsPerTile / 2;
+  else if (!kernel.dims[best].inner && analysis.passes().size() == 1 &&
+           bodyCost <= kColumnBodyCost && extent(best) >= kColumnVectors * registerLanes)
+    vectors = kColumnVectors;
   setTile(best, vectors * registerLanes);
   makeInnermost(best);
 }
@@ -133,7 +145,7 @@ bool TilingChooser::isProduct() const {
   const auto &passes = analysis.passes();
   return passes.size() == 1 && passes[0].size() == 1 &&
          analysis.node(analysis.node(passes[0][0]).operands[0]).opcode == Opcode::Mul &&
-         bodyCost <= kTransposedBodyCost &&
+         bodyCost <= kUnrolledBodyCost &&
          llvm::none_of(kernel.stores, [](const Store &store) { return store.perElement; });
 }
 
@@ -160,13 +172,15 @@ void TilingChooser::unrollProduct() {
     setTile(shared[0], 6);
   }
   // Innermost, they reuse the shared factor from the cache too.
-  for (int dim : shared)
+  for (int dim : shared) {
     makeInnermost(dim);
+    setBlock(dim, kProductBlockTiles * tiling.dims[dim].tile);
+  }
 }
 
 /// A dimension along which a load that strides across the lanes is contiguous.
 int TilingChooser::findTransposedDim() const {
-  if (!analysis.innerDims().empty())
+  if (tiling.vectorDim == kNoDim || !analysis.innerDims().empty())
     return kNoDim;
   for (const Reference &reference : references)
     if (analysis.movementOf(*reference.address, tiling.vectorDim) == Movement::Strided)
@@ -174,6 +188,15 @@ int TilingChooser::findTransposedDim() const {
         if (analysis.movementOf(*reference.address, dim) == Movement::Contiguous)
           return dim;
   return kNoDim;
+}
+
+void TilingChooser::tileTranspose(int across) {
+  if (bodyCost <= kUnrolledBodyCost) {
+    setTile(tiling.vectorDim, kTransposeLanes);
+    setTile(across, kTransposeSide);
+  }
+  setBlock(across, kTransposeRun);
+  makeInnermost(across);
 }
 
 void TilingChooser::makeInnermost(int dim) {
@@ -236,16 +259,8 @@ Tiling TilingChooser::choose() {
   if (tiling.vectorDim != kNoDim && isProduct()) {
     unrollProduct();
     segmentTiles = kProductSegmentTiles;
-  } else if (int across = tiling.vectorDim == kNoDim ? kNoDim : findTransposedDim();
-             across != kNoDim) {
-    int64_t side = std::min(kTransposeSide, registerLanes);
-    if (bodyCost <= kTransposedBodyCost &&
-        std::min(extent(across), extent(tiling.vectorDim)) >= side) {
-      setTile(tiling.vectorDim, side);
-      setTile(across, side);
-    }
-    setBlock(tiling.vectorDim, kTransposeBlock);
-    setBlock(across, kTransposeBlock);
+  } else if (int across = findTransposedDim(); across != kNoDim) {
+    tileTranspose(across);
   }
   chooseBlocks(segmentTiles);
   return tiling;

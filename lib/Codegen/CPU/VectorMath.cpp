@@ -61,8 +61,12 @@ Reduced reduceByLn2(Formula x, int bias) {
 
 Formula powerOfTwo(Formula biasedExponent) { return (biasedExponent << 23).as(F32); }
 
-Formula expOfRemainder(Formula r) {
-  return polynomial(r, {1, 0.999999702, 0.499991447, 0.166676477, 0.04189853, 0.00828983728});
+/// `scale * exp(r)`, for a power of two.
+Formula expOfRemainder(Formula r, double scale = 1) {
+  std::array coefficients = {1., 0.999999702, 0.499991447, 0.166676477, 0.04189853, 0.00828983728};
+  for (double &coefficient : coefficients)
+    coefficient *= scale;
+  return polynomial(r, coefficients);
 }
 
 Formula expm1OfRemainder(Formula r) {
@@ -79,6 +83,12 @@ Formula exp(Formula x) {
   return expOfRemainder(r) * half.as(F32) * ((exponent << 23) - half).as(F32);
 }
 
+/// The same bits as `exp`. Raised by 64, every exponent that is left fits in an F32.
+Formula expBelowZero(Formula x) {
+  auto [exponent, r] = reduceByLn2(atLeast(x, -131), 127 + 64);
+  return expOfRemainder(r, 0x1p-64) * powerOfTwo(exponent);
+}
+
 Formula expm1(Formula x) {
   auto [exponent, r] = reduceByLn2(atMost(atLeast(x, -20), 89), 126);
   Formula halfScale = powerOfTwo(exponent);
@@ -87,11 +97,16 @@ Formula expm1(Formula x) {
 }
 
 Formula tanh(Formula x) {
-  Formula bounded = atMost(abs(x), 10);
-  auto [exponent, r] = reduceByLn2(bounded + bounded, 127);
-  Formula scale = powerOfTwo(exponent);
-  Formula growth = multiplyAdd(scale, expm1OfRemainder(r), scale - 1);
-  return withSignOf(growth / (growth + 2), x);
+  // tanh(a) = g / (g + 1) for g = expm1(2 a) / 2. Where ln 2 would need a second part, the result
+  // is too close to 1 to show it.
+  Formula a = atMost(abs(x), 10);
+  Formula rounded = multiplyAdd(a, 2 * log2e, kRoundSingle + 126);
+  Formula r = multiplyAdd(rounded - (kRoundSingle + 126), -ln2 / 2, a);
+  Formula scale = powerOfTwo(rounded.as(I32));
+  Formula g = multiplyAdd(
+      scale * r, polynomial(r, {2, 1.99999988, 1.33332372, 0.666678965, 0.267720699, 0.0887724531}),
+      scale - 0.5);
+  return withSignOf(g / (g + 1), x);
 }
 
 Formula erf(Formula x) {
@@ -183,6 +198,16 @@ Value VectorMath::multiplyAdd(Value x, Value y, Value z) {
   if (processor.hasFma())
     return math::FmaOp::create(b, x, y, z);
   return arith::AddFOp::create(b, arith::MulFOp::create(b, x, y), z);
+}
+
+Value VectorMath::expOfNonPositive(Value x, bool oftenMasked) {
+  Formula argument(*this, F32, x);
+  auto compute = [&] { return Values{expBelowZero(argument).value()}; };
+  if (!oftenMasked || lanesOf(x) == kScalar)
+    return compute()[0];
+  return emitIf(
+      b, allLanes(b, (argument < -131).value()), [&] { return Values{real(x.getType(), 0)}; },
+      compute)[0];
 }
 
 /// `result` in the lanes that are `covered`, and libm's in the others, which are rare.

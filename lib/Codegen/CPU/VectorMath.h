@@ -18,6 +18,10 @@ public:
   /// `x * y + z` on floats of one shape, fused if the processor can.
   mlir::Value multiplyAdd(mlir::Value x, mlir::Value y, mlir::Value z);
 
+  /// Exp of an F32 that is not above 0, in fewer steps. With `oftenMasked`, a vector whose results
+  /// are all 0 takes none.
+  mlir::Value expOfNonPositive(mlir::Value x, bool oftenMasked);
+
 protected:
   mlir::Value applyFloat(Opcode opcode, ElementType type, mlir::ValueRange operands) override;
 

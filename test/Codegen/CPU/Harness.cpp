@@ -104,8 +104,11 @@ std::vector<std::string> KernelTest::archs() {
 #endif
 }
 
-void KernelTest::runOnBytes(const LoopKernel &kernel, const std::vector<Bytes> &buffers) {
+void KernelTest::runOnBytes(LoopKernel kernel, const std::vector<Bytes> &buffers) {
   ASSERT_EQ(buffers.size(), kernel.buffers.size());
+  for (size_t slot = 0; slot < buffers.size(); ++slot)
+    kernel.buffers[slot].elements =
+        std::ssize(buffers[slot]) / byteWidth(kernel.buffers[slot].type);
   KernelRequest request = {"kernel", kernel};
   auto code = generateCpuCode({&request, 1}, {.arch = GetParam()});
   ASSERT_TRUE(code.ok()) << code.error().message();

@@ -58,7 +58,7 @@ protected:
   GeneratedKernel generated;
 
 private:
-  void runOnBytes(const LoopKernel &kernel, const std::vector<Bytes> &buffers);
+  void runOnBytes(LoopKernel kernel, const std::vector<Bytes> &buffers);
 };
 
 #define MF_FOR_EACH_ARCH(Suite)                                                                    \

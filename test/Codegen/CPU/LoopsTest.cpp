@@ -2,7 +2,7 @@
 
 #include "Harness.h"
 
-#include <cmath>
+#include <numeric>
 
 namespace meshfuse::codegen::test {
 namespace {
@@ -121,6 +121,34 @@ TEST_P(Loops, GathersAndStoresUnderAMask) {
   run(k, ids, table, y);
   for (int i = 0; i < 75; ++i)
     EXPECT_EQ(y[i], ids[i] < 0 ? 9 : table[2 * ids[i] + 1]) << i;
+}
+
+TEST_P(Loops, ComparesIndicesWithAnyInteger) {
+  std::vector<int64_t> bounds = {INT64_MIN, -(1LL << 32), -4, 0, 2, 47, 1LL << 32, INT64_MAX};
+  Sketch k({outer(8), outer(45)});
+  NodeId bound = k.load(I64, at({1, 0}));
+  NodeId rising = k.index(at({0, 3}, -4));
+  k.store(k.op(Lt, {rising, bound}), at({45, 1}));
+  k.store(k.op(Eq, {bound, rising}), at({45, 1}));
+  k.store(k.op(Le, {k.index(at({7, -1})), rising}), at({45, 1}));
+  std::vector<int8_t> below(360), equal(360), crossed(360);
+  run(k, bounds, below, equal, crossed);
+  for (int i = 0; i < 360; ++i) {
+    int row = i / 45, column = i % 45;
+    ASSERT_EQ(below[i], 3 * column - 4 < bounds[row]) << i;
+    ASSERT_EQ(equal[i], 3 * column - 4 == bounds[row]) << i;
+    ASSERT_EQ(crossed[i], 7 * row - column <= 3 * column - 4) << i;
+  }
+}
+
+TEST_P(Loops, StreamsALargeResultAtAnyAlignment) {
+  constexpr int64_t count = (2 << 20) + 3;
+  Sketch k({outer(count)});
+  k.store(k.index(at({1})), at({1}));
+  std::vector<int64_t> y(count), want(count);
+  std::iota(want.begin(), want.end(), 0);
+  run(k, y);
+  EXPECT_TRUE(y == want);
 }
 
 TEST_P(Loops, UpdatesInPlaceExactlyOnce) {

@@ -31,7 +31,7 @@ struct Shape {
 };
 
 TEST_P(Reductions, ShareOnePass) {
-  for (Shape shape : {Shape{3, 0}, {9, 1}, {50, 3}, {5, 77}, {45, 19, true}, {37, 20011, true}}) {
+  for (Shape shape : {Shape{3, 0}, {9, 1}, {50, 3}, {5, 77}, {145, 19, true}, {37, 20011, true}}) {
     Sketch k = shape.sketch();
     NodeId element = k.load(F32, shape.address());
     k.storePerRow(k.reduce(Reduction::Sum, element), at({1, 0}));
@@ -117,6 +117,27 @@ TEST_P(Reductions, Softmax) {
     run(k, x, sums, y);
     EXPECT_TRUE(isClose(y, want)) << shape.name();
   }
+}
+
+TEST_P(Reductions, MaskedSoftmaxHasTheExponentialsOfAnyOtherKernel) {
+  Sketch k({outer(150), inner(150)});
+  NodeId visible = k.op(Le, {k.index(at({0, 1})), k.index(at({1, 0}))});
+  NodeId logit = k.op(Select, {visible, k.load(F32, at({150, 1})), k.constant(F32, -HUGE_VAL)});
+  NodeId shifted = k.op(Sub, {logit, k.reduce(Reduction::Max, logit)});
+  NodeId exp = k.op(Exp, {shifted});
+  k.store(shifted, at({150, 1}));
+  k.store(exp, at({150, 1}));
+  k.storePerRow(k.reduce(Reduction::Sum, exp), at({1, 0}));
+  auto x = noise<float>(22500, -140, 0), arguments = x, got = x, want = x;
+  std::vector<float> sums(150);
+  run(k, x, arguments, got, sums);
+
+  Sketch plain({outer(22500)});
+  plain.store(plain.op(Exp, {plain.load(F32, at({1}))}), at({1}));
+  run(plain, arguments, want);
+  EXPECT_TRUE(got == want);
+  EXPECT_EQ(got[0], 1);
+  EXPECT_EQ(got[1], 0);
 }
 
 TEST_P(Reductions, NormaliseACachedActivation) {
