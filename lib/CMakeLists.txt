@@ -20,8 +20,11 @@ if(MESHFUSE_BUILD_COMPILER)
     <mlir/Transforms/DialectConversion.h>)
 
   add_subdirectory(Dialect)
-  add_subdirectory(Reference)
   add_subdirectory(Transforms)
   add_subdirectory(Codegen)
   add_subdirectory(Compiler)
 endif()
+
+# These need MLIR only in part.
+add_subdirectory(Reference)
+add_subdirectory(Check)

@@ -8,6 +8,7 @@ add_subdirectory(Emulator)
 if(MESHFUSE_BUILD_COMPILER)
   add_subdirectory(Codegen)
   add_subdirectory(Compiler)
+  add_subdirectory(Check)
 endif()
 
 # lit and pytest drive the tools, which need the compiler.

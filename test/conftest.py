@@ -1,5 +1,7 @@
 """Fixtures that give the tests the built tools, the examples and the emulated GPUs."""
 
+import functools
+import json
 import os
 import subprocess
 from pathlib import Path
@@ -52,3 +54,20 @@ def emulator_env(build_dir):
         pytest.skip("the emulator needs the CUDA Toolkit's headers and nccl.h to build")
     path = filter(None, [str(libraries), os.environ.get("LD_LIBRARY_PATH")])
     return os.environ | {"LD_LIBRARY_PATH": os.pathsep.join(path)}
+
+
+@pytest.fixture(params=["cpu", "emulated-cuda"])
+def check(request, run):
+    """`check(path, ...)` runs meshfuse-check: once on the CPU, and once on emulated GPUs."""
+    target, env = "cpu", None
+    if request.param != "cpu":
+        target, env = "cuda", request.getfixturevalue("emulator_env")
+    return functools.partial(run, "meshfuse-check", "--target", target, env=env)
+
+
+@pytest.fixture(scope="session")
+def report(run):
+    """`report(path, ...)` is what meshfuse-compile says with --report=json."""
+    return lambda *arguments: json.loads(
+        run("meshfuse-compile", *arguments, "--report=json").stdout
+    )

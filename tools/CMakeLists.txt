@@ -1,4 +1,6 @@
+add_subdirectory(common)
 add_subdirectory(meshfuse-run)
+add_subdirectory(meshfuse-replay)
 if(MESHFUSE_BUILD_COMPILER)
   add_subdirectory(meshfuse-opt)
   add_subdirectory(meshfuse-compile)

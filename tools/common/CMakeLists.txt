@@ -1,0 +1,2 @@
+meshfuse_library(CommandLine CommandLine.cpp LINK MeshfuseRuntime)
+target_include_directories(MeshfuseCommandLine INTERFACE "${CMAKE_CURRENT_SOURCE_DIR}")

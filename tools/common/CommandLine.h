@@ -1,0 +1,65 @@
+// Command lines, for the tools that must work without LLVM and those that share options with them.
+
+#ifndef MESHFUSE_TOOLS_COMMON_COMMANDLINE_H
+#define MESHFUSE_TOOLS_COMMON_COMMANDLINE_H
+
+#include "meshfuse/Runtime/Platform.h"
+
+#include <charconv>
+#include <functional>
+
+namespace meshfuse {
+
+struct Option {
+  enum class Takes : uint8_t {
+    Nothing,
+    /// `--name VALUE` or `--name=VALUE`.
+    Value,
+    /// Values up to the next option, or the next word that looks like a program.
+    Files,
+  };
+
+  std::string_view name;
+  Takes takes = Takes::Value;
+  /// Called for each value. The option's name is put before the message of an error.
+  std::function<Status(std::string_view)> set;
+};
+
+Option flagOption(std::string_view name, bool &isGiven);
+Option textOption(std::string_view name, std::string &text);
+Option filesOption(std::string_view name, std::vector<std::string> &files);
+/// `--timeout`, `--threads` and `--gpus`.
+std::vector<Option> platformOptions(PlatformOptions &platform);
+
+template <typename Number>
+Status parseNumber(std::string_view text, Number least, Number most, Number &number) {
+  auto [end, problem] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (problem == std::errc() && end == text.data() + text.size() && number >= least &&
+      number <= most)
+    return {};
+  return Error(std::is_integral_v<Number> ? "takes a whole number" : "takes a number", " from ",
+               least, " to ", most, ", not \"", text, '"');
+}
+
+struct Tool {
+  std::string_view name;
+  std::string_view help;
+  std::vector<Option> options;
+  /// Takes the words that belong to no option, once all options are set. An error is wrong usage.
+  std::function<Status(const std::vector<std::string> &)> takeOperands;
+  /// False means that it failed and has said why.
+  std::function<Expected<bool>()> run;
+};
+
+/// Returns the exit status: 0 if done, 1 if the run failed, and 2 for wrong usage.
+int runTool(const Tool &tool, int argc, const char *const *argv);
+
+/// Prints "`tool`: error: message" to standard error.
+void printError(std::string_view tool, const Error &error);
+
+/// The only one of `operands`.
+Status takeOnlyProgram(const std::vector<std::string> &operands, std::string &program);
+
+} // namespace meshfuse
+
+#endif // MESHFUSE_TOOLS_COMMON_COMMANDLINE_H
