@@ -20,6 +20,7 @@ is_present() {
   case $1 in
     command) command -v "$2" ;;
     header) has_header "$2" ;;
+    library) [[ $(/sbin/ldconfig -p) == *"$2"* ]] ;;
     llvm) [[ -e $(llvm-config-22 --prefix)/$2 ]] ;;
     module) python3 -c "import $2" ;;
   esac >/dev/null 2>&1
