@@ -83,8 +83,9 @@ public:
   NodeId isInside(const Affine &index, int64_t size);
   /// The quotient and the remainder, wherever `dividend` is not negative.
   std::pair<Affine, Affine> divide(const Affine &dividend, int64_t divisor);
-  /// The nodes that `divide` could not do without, each with a split that might remove it.
-  const std::map<NodeId, std::optional<LoopSplit>> &divisions() const { return quotients; }
+  /// The nodes that `divide` could not do without, and those that make `isInside` differ between
+  /// lanes needlessly. Each comes with a split that might remove it.
+  const std::map<NodeId, std::optional<LoopSplit>> &costly() const { return costlyNodes; }
 
 private:
   struct Facts {
@@ -96,6 +97,7 @@ private:
   std::optional<NodeId> foldComparison(Opcode opcode, NodeId lhs, NodeId rhs);
   std::optional<NodeId> foldIntegers(Opcode opcode, NodeId lhs, NodeId rhs);
   Range rangeOf(const Affine &affine) const;
+  NodeId valueToTest(const Affine &index, int64_t size);
   Affine congruentAffine(NodeId id, int depth);
   std::optional<LoopSplit> findSplit(const Affine &dividend, int64_t divisor) const;
 
@@ -103,7 +105,7 @@ private:
   std::vector<Node> allNodes;
   std::vector<Facts> facts;
   std::map<Node, NodeId> ids;
-  std::map<NodeId, std::optional<LoopSplit>> quotients;
+  std::map<NodeId, std::optional<LoopSplit>> costlyNodes;
 };
 
 } // namespace meshfuse::codegen

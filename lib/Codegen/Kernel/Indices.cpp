@@ -14,6 +14,8 @@ namespace {
 constexpr int kIndexDepth = 8;
 /// Larger factors stay inside their nodes, so that no stride overflows.
 constexpr Range kSmallFactors = {-(int64_t{1} << 15), int64_t{1} << 15};
+/// A loop is cut for the sake of a mask only into whole vectors.
+constexpr int64_t kVectorLanes = 16;
 
 } // namespace
 
@@ -111,10 +113,30 @@ Affine Graph::asIndex(NodeId id, int64_t size) {
   return isExact ? opened : term(cast(id, ElementType::I64));
 }
 
+/// An I64 node that is inside `size` just where `index` is. It leaves the last loop out if that
+/// never crosses an end, so that the lanes of a vector share one test.
+NodeId Graph::valueToTest(const Affine &index, int64_t size) {
+  if (loopDims.empty() || index.strides.size() < loopDims.size() || index.strides.back() != 1 ||
+      rangeOf(index) == Range{})
+    return valueOf(index);
+  size_t last = loopDims.size() - 1;
+  Affine rest = index - variable(last);
+  int64_t block = std::gcd(size, rest.constant % size);
+  for (int64_t stride : rest.strides)
+    block = std::gcd(block, stride % size);
+  for (auto [node, coefficient] : rest.terms)
+    block = std::gcd(block, coefficient % size);
+  if (loopDims[last].extent <= block)
+    return valueOf(rest);
+  if (block = std::gcd(block, loopDims[last].extent); block % kVectorLanes == 0)
+    costlyNodes[valueOf(index)] = LoopSplit{last, block};
+  return valueOf(index);
+}
+
 NodeId Graph::isInside(const Affine &index, int64_t size) {
   if (size == 0)
     return boolean(false);
-  NodeId value = valueOf(index);
+  NodeId value = valueToTest(index, size);
   NodeId fromStart = binary(Opcode::Le, constant(ElementType::I64, 0), value);
   NodeId beforeEnd = binary(Opcode::Lt, value, constant(ElementType::I64, size));
   return binary(Opcode::And, fromStart, beforeEnd);
@@ -143,7 +165,7 @@ std::pair<Affine, Affine> Graph::divide(const Affine &dividend, int64_t divisor)
   }
   NodeId restValue = valueOf(rest);
   NodeId division = binary(Opcode::Div, restValue, constant(ElementType::I64, divisor));
-  quotients[division] = findSplit(rest, divisor);
+  costlyNodes[division] = findSplit(rest, divisor);
   // The remainder is no node of its own, so an address that joins the two again cancels the Div.
   return {quotient + term(division), rest - term(division) * divisor};
 }

@@ -1,8 +1,8 @@
 // From a kernel's body to a LoopKernel: find the iteration space, then ask for each result's
 // element at a point of it.
 //
-// A reshape may need a division, which costs more than a loop and hides a stride. Cutting a
-// dimension of the space into two loops often removes it, so the kernel is built again that way.
+// A reshape may need a division, which hides a stride, and a concat a mask for each lane. Cutting a
+// dimension of the space into two loops often removes them, so the kernel is built again that way.
 
 #include "ElementEmitter.h"
 #include "Stages.h"
@@ -138,7 +138,7 @@ std::vector<Store> emitStores(KernelOp kernel, const Space &space, ElementEmitte
 struct Attempt {
   LoopKernel kernel;
   std::vector<Origin> origins;
-  int divisions = 0;
+  int costlyNodes = 0;
   std::optional<LoopSplit> nextSplit;
 };
 
@@ -161,11 +161,11 @@ Expected<Attempt> build(KernelOp op, const Space &space, DeviceClass &devices) {
     kernel.originMultiples.push_back(devices.multipleOf(origin));
 
   for (NodeId id : getLiveNodes(kernel)) {
-    auto division = graph.divisions().find(id);
-    if (division == graph.divisions().end())
+    auto costly = graph.costly().find(id);
+    if (costly == graph.costly().end())
       continue;
-    ++attempt.divisions;
-    std::optional<LoopSplit> split = division->second;
+    ++attempt.costlyNodes;
+    std::optional<LoopSplit> split = costly->second;
     // A scan has one inner dimension.
     if (split && !attempt.nextSplit && !(space.hasScan && kernel.dims[split->dim].inner))
       attempt.nextSplit = split;
@@ -173,14 +173,14 @@ Expected<Attempt> build(KernelOp op, const Space &space, DeviceClass &devices) {
   return attempt;
 }
 
-/// Of the attempts with the fewest divisions, the one with the fewest loops.
-Expected<Attempt> buildWithFewestDivisions(KernelOp kernel, Space space, DeviceClass &devices) {
+/// Of the attempts with the fewest costly nodes, the one with the fewest loops.
+Expected<Attempt> buildCheapest(KernelOp kernel, Space space, DeviceClass &devices) {
   MF_ASSIGN(Attempt best, build(kernel, space, devices));
   for (std::optional<LoopSplit> split = best.nextSplit; split;) {
     applySplit(space, *split);
     MF_ASSIGN(Attempt attempt, build(kernel, space, devices));
     split = attempt.nextSplit;
-    if (attempt.divisions < best.divisions)
+    if (attempt.costlyNodes < best.costlyNodes)
       best = std::move(attempt);
   }
   return best;
@@ -210,7 +210,7 @@ Expected<LoweredKernel> lowerToLoops(KernelOp op, DeviceClass &devices,
   MF_ASSIGN(Space space, getSpace(op, devices));
   if (space.scatter && !updatesItsInput(space.scatter, shared))
     return errorAt(op, "a scatter must give its kernel's only result, in the memory of its input");
-  MF_ASSIGN(Attempt attempt, buildWithFewestDivisions(op, space, devices));
+  MF_ASSIGN(Attempt attempt, buildCheapest(op, space, devices));
   LoopKernel &kernel = attempt.kernel;
   if (kernel.stores.empty())
     return LoweredKernel{};

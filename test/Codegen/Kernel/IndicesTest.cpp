@@ -46,10 +46,12 @@ TEST(Indices, DivideAndTestRangesLikeIntegers) {
     int64_t divisor = between(1, 8);
     auto [quotient, remainder] = graph.divide(dividend, divisor);
     NodeId isInside = graph.isInside(quotient, 3);
+    NodeId isDividendInside = graph.isInside(dividend, divisor);
     ASSERT_EQ(quotient * divisor + remainder, dividend);
     for (int64_t count = 0; count < extents[0] * extents[1]; ++count) {
       Point point = {count / extents[1], count % extents[1]};
       int64_t value = evaluate(graph, dividend, point);
+      ASSERT_EQ(evaluate(graph, isDividendInside, point), value >= 0 && value < divisor);
       if (value < 0)
         continue;
       ASSERT_EQ(evaluate(graph, quotient, point), value / divisor) << "trial " << trial;

@@ -101,6 +101,13 @@ TEST(Loops, ConcatMasksItsLoadsAndSkipsEmptyOperands) {
                                        HasSubstr("load b2[d0 - 3] if")));
 }
 
+TEST(Loops, TheLanesOfAVectorShareAConcatsMask) {
+  TestKernel kernel{{"5x32xf32", "5x32xf32"}, {"5x64xf32"}, "maps [[0, 1]] inner []", R"(
+    %r0 = mf.concat %a, %b dim 1 : (tensor<5x32xf32>, tensor<5x32xf32>) -> tensor<5x64xf32>)"};
+  EXPECT_THAT(kernel.describe(), AllOf(HasSubstr("loops d0 < 5, d1 < 2, d2 < 32\n"),
+                                       HasSubstr("index 32 d1 : i64"), Not(HasSubstr("d2 : i64"))));
+}
+
 TestKernel scatter(const std::string &indices, const std::string &how) {
   return {{"16x8xf32", "4xi32", "4x8xf32"},
           {"16x8xf32"},
