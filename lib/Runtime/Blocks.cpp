@@ -9,8 +9,37 @@
 #include <array>
 #include <cstring>
 
+#if defined(__x86_64__)
+#include <emmintrin.h>
+#endif
+
 namespace meshfuse::runtime {
 namespace {
+
+/// A block this large leaves the caches before it is read again.
+constexpr int64_t kUncachedBlockBytes = 8 << 20;
+
+/// Like memcpy, but whole cache lines go straight to memory without being read first. memcpy does
+/// that only for a single huge row.
+void copyAroundCaches(std::byte *target, const std::byte *source, size_t bytes) {
+  size_t done = 0;
+#if defined(__x86_64__)
+  constexpr size_t kLineBytes = 64;
+  done = std::min(bytes, -reinterpret_cast<uintptr_t>(target) % kLineBytes);
+  std::memcpy(target, source, done);
+  for (size_t end = bytes - (bytes - done) % kLineBytes; done < end; done += sizeof(__m128i))
+    _mm_stream_si128(reinterpret_cast<__m128i *>(target + done),
+                     _mm_loadu_si128(reinterpret_cast<const __m128i *>(source + done)));
+#endif
+  std::memcpy(target + done, source + done, bytes - done);
+}
+
+/// Until this, other threads may not see what copyAroundCaches wrote.
+void finishCopiesAroundCaches() {
+#if defined(__x86_64__)
+  _mm_sfence();
+#endif
+}
 
 template <size_t Width>
 void copySpaced(std::byte *target, int64_t targetStride, const std::byte *source,
@@ -77,6 +106,12 @@ void BlockLoop::forEachRow(Interval part, Visit visit) const {
 
 void BlockLoop::copy(std::byte *target, const std::byte *source, Interval part) const {
   int64_t width = byteWidth(type);
+  if (hasDenseRows() && bytes() >= kUncachedBlockBytes) {
+    forEachRow(part, [&](int64_t to, int64_t from, int64_t count) {
+      copyAroundCaches(target + to, source + from, count * width);
+    });
+    return finishCopiesAroundCaches();
+  }
   if (hasDenseRows())
     return forEachRow(part, [&](int64_t to, int64_t from, int64_t count) {
       std::memcpy(target + to, source + from, count * width);

@@ -8,6 +8,7 @@
 #include "meshfuse/Support/File.h"
 
 #include <cmath>
+#include <cstring>
 #include <filesystem>
 
 namespace meshfuse::testing {
@@ -54,6 +55,21 @@ TEST(HostTensor, ViewsAnyStrides) {
     EXPECT_EQ(numbersOf(view(1, {2, 2, 2}, {0, 3, 1})), (Numbers{1, 2, 4, 5, 1, 2, 4, 5}));
     EXPECT_EQ(numbersOf(view(0, {2, 3}, {}).slice({{{0, 2}, {1, 2}}})), (Numbers{1, 4}));
     EXPECT_TRUE(view(0, {1, 3}, {99, 1}).isDense());
+  }
+}
+
+TEST(HostTensor, CopiesHugeBlocksWithRowsOfAnyAlignment) {
+  std::string bytes(9'000'000, 0);
+  for (size_t index = 0; index < 251; ++index)
+    bytes[index] = static_cast<char>(index);
+  for (size_t filled = 251; filled < bytes.size(); filled *= 2)
+    bytes.copy(&bytes[filled], std::min(filled, bytes.size() - filled));
+  for (int64_t columns : {41, 1001}) {
+    int64_t rows = std::ssize(bytes) / (columns + 1);
+    HostTensor copy =
+        must(HostTensor::view(I8, {rows, columns}, bytes.data(), {columns + 1, 1}).dense());
+    for (int64_t row = 0; row < rows; ++row)
+      ASSERT_EQ(std::memcmp(copy.data() + row * columns, &bytes[row * (columns + 1)], columns), 0);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include "Builder.h"
 
+#include <dlfcn.h>
 #include <sys/wait.h>
 #include <thread>
 
@@ -155,6 +156,8 @@ TEST_F(ExecutorTest, RunsFromSeveralThreads) {
 }
 
 TEST_F(ExecutorTest, RunsInTheChildOfAFork) {
+  if (dlsym(RTLD_DEFAULT, "__tsan_init"))
+    GTEST_SKIP() << "ThreadSanitizer does not let the child of a fork start threads";
   buildIncrement();
   auto executor = load();
   EXPECT_EQ(resultOf(*executor, {rowsOf(counting(3))}), counting(3, 1));

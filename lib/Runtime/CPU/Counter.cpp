@@ -12,6 +12,12 @@
 namespace meshfuse::runtime::cpu {
 namespace {
 
+using namespace std::chrono_literals;
+
+/// Several times what it costs to wake a thread on an idle core.
+constexpr Clock::duration kSpinTime = 200us;
+/// With more threads than cores, a spinning thread keeps another from running.
+constexpr Clock::duration kCrowdedSpinTime = 1us;
 constexpr int kSpinsPerClockReading = 32;
 
 void relax() {
@@ -29,6 +35,17 @@ void sleepOn(std::atomic<uint32_t> &word, uint32_t expected, Clock::duration lon
   syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, expected, &timeout, nullptr, 0);
 }
 
+/// Moves the calling thread to another of the cores that it may use, without pinning it there.
+void leaveCore(int core) {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+    return;
+  cpu_set_t others = allowed;
+  CPU_CLR(core, &others);
+  if (sched_setaffinity(0, sizeof others, &others) == 0)
+    sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
 } // namespace
 
 void Counter::add(uint32_t amount) {
@@ -39,11 +56,12 @@ void Counter::add(uint32_t amount) {
     syscall(SYS_futex, &value, FUTEX_WAKE_PRIVATE, INT_MAX, nullptr, nullptr, 0);
 }
 
-bool Counter::spin(uint32_t goal, Clock::duration patience) const {
+bool Counter::spin(uint32_t goal, Cores cores) const {
   // Spinning on the core that the other thread needs would only hold it up.
   if (core.load(std::memory_order_relaxed) == sched_getcpu())
     return false;
-  for (Clock::time_point end = Clock::now() + patience; Clock::now() < end;)
+  Clock::time_point end = Clock::now() + (cores == Cores::Enough ? kSpinTime : kCrowdedSpinTime);
+  while (Clock::now() < end)
     for (int round = 0; round < kSpinsPerClockReading; ++round) {
       if (hasReached(goal))
         return true;
@@ -52,8 +70,8 @@ bool Counter::spin(uint32_t goal, Clock::duration patience) const {
   return false;
 }
 
-bool Counter::await(uint32_t goal, Clock::duration patience, Clock::time_point deadline) {
-  if (hasReached(goal) || spin(goal, patience))
+bool Counter::await(uint32_t goal, Cores cores, Clock::time_point deadline) {
+  if (hasReached(goal) || spin(goal, cores))
     return true;
   sleepers.fetch_add(1);
   uint32_t seen = value.load();
@@ -64,6 +82,11 @@ bool Counter::await(uint32_t goal, Clock::duration patience, Clock::time_point d
     sleepOn(value, seen, left);
   }
   sleepers.fetch_sub(1);
+  // Linux often wakes a thread on the core of its waker. Two that take turns there look like one
+  // busy thread, so it never parts them, and each of their waits costs a context switch.
+  if (int here = sched_getcpu();
+      cores == Cores::Enough && core.load(std::memory_order_relaxed) == here)
+    leaveCore(here);
   return reaches(seen, goal);
 }
 

@@ -10,6 +10,9 @@ namespace meshfuse::runtime::cpu {
 
 using Clock = std::chrono::steady_clock;
 
+/// Whether every thread of a run can have a core to itself.
+enum class Cores : uint8_t { Enough, TooFew };
+
 /// A number that one thread raises and others wait for. What a thread wrote before it raised the
 /// number is visible to those that see it raised. It wraps, so values are compared by their
 /// distance. It has a pair of cache lines to itself, since they are fetched together.
@@ -22,15 +25,14 @@ public:
   bool hasReached(uint32_t goal) const {
     return reaches(value.load(std::memory_order_acquire), goal);
   }
-  /// Spins for up to `patience`, then sleeps. Returns false if `deadline` passed first.
-  bool await(uint32_t goal, Clock::duration patience,
-             Clock::time_point deadline = Clock::time_point::max());
+  /// Spins for a while, then sleeps. Returns false if `deadline` passed first.
+  bool await(uint32_t goal, Cores cores, Clock::time_point deadline = Clock::time_point::max());
 
 private:
   static bool reaches(uint32_t value, uint32_t goal) {
     return static_cast<int32_t>(value - goal) >= 0;
   }
-  bool spin(uint32_t goal, Clock::duration patience) const;
+  bool spin(uint32_t goal, Cores cores) const;
 
   std::atomic<uint32_t> value = 0;
   std::atomic<uint32_t> sleepers = 0;

@@ -69,7 +69,7 @@ private:
         continue;
       if (!deadline)
         deadline = Clock::now() + std::chrono::duration_cast<Clock::duration>(timeout);
-      if (!progress.await(condition.mark, crew.patience(), *deadline))
+      if (!progress.await(condition.mark, crew.cores(), *deadline))
         return describeStall(device, condition, peer);
     }
     return checkNotAborted();

@@ -11,14 +11,8 @@
 namespace meshfuse::runtime::cpu {
 namespace {
 
-using namespace std::chrono_literals;
-
 /// Kernels keep rows on the stack, so its size cannot be left to the environment.
 constexpr size_t kStackBytes = size_t{8} << 20;
-/// Several times what it costs to wake a thread on an idle core.
-constexpr Clock::duration kPatience = 200us;
-/// With more threads than cores, a spinning thread keeps another from running.
-constexpr Clock::duration kCrowdedPatience = 1us;
 /// Less work than this takes about as long as handing it over.
 constexpr int64_t kMinBytesPerThread = 64 << 10;
 /// Work is dealt in several pieces for each thread, so that a late one holds up little.
@@ -33,7 +27,7 @@ struct Team::Worker {
   uint32_t jobs = 0;
   /// Null ends the thread.
   const std::function<void(size_t)> *job = nullptr;
-  Clock::duration patience{};
+  Cores cores = Cores::TooFew;
   size_t member = 0;
   pthread_t thread{};
 
@@ -46,9 +40,9 @@ struct Team::Worker {
   static void *serve(void *argument) {
     Worker &self = *static_cast<Worker *>(argument);
     pthread_setname_np(pthread_self(), "meshfuse");
-    Clock::duration patience{};
-    for (uint32_t next = 1; self.assigned.await(next, patience) && self.job; ++next) {
-      patience = self.patience;
+    Cores cores = Cores::TooFew;
+    for (uint32_t next = 1; self.assigned.await(next, cores) && self.job; ++next) {
+      cores = self.cores;
       (*self.job)(self.member);
       self.finished.add(1);
     }
@@ -81,15 +75,15 @@ Status Team::growTo(size_t size) {
   return {};
 }
 
-void Team::run(size_t size, Clock::duration patience, const std::function<void(size_t)> &job) {
+void Team::run(size_t size, Cores cores, const std::function<void(size_t)> &job) {
   std::span helpers(workers.data(), size - 1);
   for (const auto &worker : helpers) {
-    worker->patience = patience;
+    worker->cores = cores;
     worker->assign(&job);
   }
   job(0);
   for (const auto &worker : helpers)
-    worker->finished.await(worker->jobs, patience);
+    worker->finished.await(worker->jobs, cores);
 }
 
 int64_t Crew::threadsFor(int64_t bytes) const {
@@ -104,7 +98,7 @@ void Crew::shareAmong(int64_t threads, int64_t items,
     for (int64_t begin = 0; (begin = next.fetch_add(piece, std::memory_order_relaxed)) < items;)
       work({begin, std::min(items, begin + piece)});
   };
-  team.run(threads, spinTime, std::ref(takePieces));
+  team.run(threads, supply, std::ref(takePieces));
 }
 
 struct ThreadPool::Teams {
@@ -114,7 +108,7 @@ struct ThreadPool::Teams {
 };
 
 ThreadPool::ThreadPool(int threadsPerDevice)
-    : cores(hostCores()), threadsPerDevice(threadsPerDevice) {}
+    : coreCount(hostCores()), threadsPerDevice(threadsPerDevice) {}
 
 ThreadPool::~ThreadPool() { forgetInheritedTeams(); }
 
@@ -126,7 +120,7 @@ void ThreadPool::forgetInheritedTeams() {
 }
 
 size_t ThreadPool::crewSize(size_t devices) const {
-  return threadsPerDevice > 0 ? threadsPerDevice : std::max<size_t>(1, cores / devices);
+  return threadsPerDevice > 0 ? threadsPerDevice : std::max<size_t>(1, coreCount / devices);
 }
 
 Status ThreadPool::grow(size_t devices) {
@@ -153,9 +147,9 @@ Status ThreadPool::run(size_t devices, const std::function<void(size_t, const Cr
   std::scoped_lock lock(mutex);
   MF_TRY(grow(devices));
   size_t size = crewSize(devices);
-  Clock::duration patience = devices * size <= cores ? kPatience : kCrowdedPatience;
-  auto lead = [&](size_t index) { job(index, Crew(teams->crews[index], size, patience)); };
-  teams->devices.run(devices, patience, std::ref(lead));
+  Cores cores = devices * size <= coreCount ? Cores::Enough : Cores::TooFew;
+  auto lead = [&](size_t index) { job(index, Crew(teams->crews[index], size, cores)); };
+  teams->devices.run(devices, cores, std::ref(lead));
   return {};
 }
 

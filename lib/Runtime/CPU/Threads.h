@@ -21,9 +21,8 @@ public:
   ~Team();
 
   Status growTo(size_t size);
-  /// Calls `job(member)` for the first `size` members at once, and returns when all have. Idle
-  /// members spin for `patience` before they sleep.
-  void run(size_t size, Clock::duration patience, const std::function<void(size_t)> &job);
+  /// Calls `job(member)` for the first `size` members at once, and returns when all have.
+  void run(size_t size, Cores cores, const std::function<void(size_t)> &job);
 
 private:
   struct Worker;
@@ -33,10 +32,9 @@ private:
 /// The threads of one device, during a run.
 class Crew {
 public:
-  Crew(Team &team, size_t size, Clock::duration patience)
-      : team(team), members(size), spinTime(patience) {}
+  Crew(Team &team, size_t size, Cores cores) : team(team), members(size), supply(cores) {}
 
-  Clock::duration patience() const { return spinTime; }
+  Cores cores() const { return supply; }
   /// How many threads are worth waking for work that takes as long as touching `bytes`.
   int64_t threadsFor(int64_t bytes) const;
 
@@ -54,7 +52,7 @@ private:
 
   Team &team;
   size_t members;
-  Clock::duration spinTime;
+  Cores supply;
 };
 
 /// All the threads of a platform. Jobs take turns.
@@ -76,7 +74,7 @@ private:
   Status grow(size_t devices);
   void forgetInheritedTeams();
 
-  size_t cores;
+  size_t coreCount;
   size_t threadsPerDevice;
   std::mutex mutex;
   std::unique_ptr<Teams> teams;
