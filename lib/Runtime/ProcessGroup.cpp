@@ -114,13 +114,4 @@ Expected<std::shared_ptr<ProcessGroup>> ProcessGroup::throughFiles(int rank, int
   return std::make_shared<FileGroup>(rank, size, std::move(path));
 }
 
-Expected<std::shared_ptr<ProcessGroup>>
-ProcessGroup::fromFlags(std::optional<int> rank, std::optional<int> ranks, std::string rendezvous) {
-  if (!rank && !ranks && rendezvous.empty())
-    return nullptr;
-  if (!rank || !ranks || rendezvous.empty())
-    return Error("--rank, --ranks and --rendezvous must be given together");
-  return throughFiles(*rank, *ranks, std::move(rendezvous));
-}
-
 } // namespace meshfuse

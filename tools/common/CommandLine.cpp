@@ -2,6 +2,8 @@
 
 #include "CommandLine.h"
 
+#include "meshfuse/Runtime/ProcessGroup.h"
+
 #include <algorithm>
 #include <iostream>
 
@@ -98,14 +100,46 @@ Option filesOption(std::string_view name, std::vector<std::string> &files) {
           }};
 }
 
-std::vector<Option> platformOptions(PlatformOptions &platform) {
+std::string_view PlatformFlags::help() {
+  return R"(  --timeout SECONDS     how long a device may wait for another (default: 300)
+  --threads N           threads for each CPU device (default: cores over devices)
+  --gpus LIST           the GPUs that devices take in turn: 2,3, or 0 for all on one
+  --no-graphs           issues every step of every run, in place of CUDA graphs
+  --rank R --ranks N --rendezvous FILE
+                        this is process R of N, and holds the GPU devices R, R+N...
+)";
+}
+
+std::vector<Option> PlatformFlags::addTo(std::vector<Option> others) {
   constexpr Option::Takes kValue = Option::Takes::Value;
-  return {
-      {"--timeout", kValue, [&](auto text) { return parseTimeout(text, platform.timeout); }},
+  std::initializer_list<Option> own = {
+      {"--timeout", kValue, [this](auto text) { return parseTimeout(text, platform.timeout); }},
       {"--threads", kValue,
-       [&](auto text) { return parseNumber(text, 1, 1024, platform.threadsPerDevice); }},
-      {"--gpus", kValue, [&](auto text) { return parseGpus(text, platform.gpus); }},
+       [this](auto text) { return parseNumber(text, 1, 1024, platform.threadsPerDevice); }},
+      {"--gpus", kValue, [this](auto text) { return parseGpus(text, platform.gpus); }},
+      {"--no-graphs", Option::Takes::Nothing,
+       [this](auto) {
+         platform.graphs = false;
+         return Status();
+       }},
+      {"--rank", kValue,
+       [this](auto text) { return parseNumber(text, 0, kMaxDevices - 1, rank.emplace()); }},
+      {"--ranks", kValue,
+       [this](auto text) { return parseNumber(text, 1, kMaxDevices, ranks.emplace()); }},
+      textOption("--rendezvous", rendezvous),
   };
+  others.insert(others.end(), own);
+  return others;
+}
+
+Expected<PlatformOptions> PlatformFlags::settle() const {
+  PlatformOptions settled = platform;
+  if (!rank && !ranks && rendezvous.empty())
+    return settled;
+  if (!rank || !ranks || rendezvous.empty())
+    return Error("--rank, --ranks and --rendezvous must be given together");
+  MF_ASSIGN(settled.processes, ProcessGroup::throughFiles(*rank, *ranks, rendezvous));
+  return settled;
 }
 
 void printError(std::string_view tool, const Error &error) {

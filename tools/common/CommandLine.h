@@ -28,8 +28,24 @@ struct Option {
 Option flagOption(std::string_view name, bool &isGiven);
 Option textOption(std::string_view name, std::string &text);
 Option filesOption(std::string_view name, std::vector<std::string> &files);
-/// `--timeout`, `--threads` and `--gpus`.
-std::vector<Option> platformOptions(PlatformOptions &platform);
+
+/// The options that say where a program runs.
+class PlatformFlags {
+public:
+  /// Their lines of a tool's help.
+  static std::string_view help();
+
+  /// `others`, and these. They refer to this object.
+  std::vector<Option> addTo(std::vector<Option> others);
+  /// What they ask for, once all are set. An error is wrong usage.
+  Expected<PlatformOptions> settle() const;
+
+private:
+  PlatformOptions platform;
+  std::optional<int> rank;
+  std::optional<int> ranks;
+  std::string rendezvous;
+};
 
 template <typename Number>
 Status parseNumber(std::string_view text, Number least, Number most, Number &number) {
@@ -43,7 +59,7 @@ Status parseNumber(std::string_view text, Number least, Number most, Number &num
 
 struct Tool {
   std::string_view name;
-  std::string_view help;
+  std::string help;
   std::vector<Option> options;
   /// Takes the words that belong to no option, once all options are set. An error is wrong usage.
   std::function<Status(const std::vector<std::string> &)> takeOperands;

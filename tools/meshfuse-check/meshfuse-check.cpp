@@ -10,7 +10,7 @@ namespace meshfuse {
 namespace {
 
 constexpr std::string_view kName = "meshfuse-check";
-constexpr std::string_view kHelp = R"(usage: meshfuse-check PROGRAM.mlir [options]
+constexpr std::string_view kUsage = R"(usage: meshfuse-check PROGRAM.mlir [options]
 
 Compiles and runs a program, and compares every shard of every result on every device with what
 a plain interpreter gives for the unsharded program. "-" reads standard input. A program with state
@@ -28,10 +28,8 @@ runs twice, and partial arguments get random addends on every device.
   --save DIR            runs nothing, and writes the executable, the arguments and the wanted
                         results for meshfuse-replay; parts go to DIR/0, DIR/1...
   --reference-only      with --save, compiles nothing either
-  --timeout SECONDS     how long a device may wait for another (default: 300)
-  --threads N           threads for each CPU device (default: cores over devices)
-  --gpus LIST           the GPUs that devices take in turn: 2,3, or 0 for all on one
-  --help                prints this
+)";
+constexpr std::string_view kEpilogue = R"(  --help                prints this
 
 Integers must be exact, and so must floats that were only moved, selected or cast. Otherwise the
 least precise type that a result was computed in sets the relative error that is allowed in it and
@@ -64,14 +62,15 @@ public:
         textOption("--save", saveDirectory),
         flagOption("--reference-only", isReferenceOnly),
     };
-    llvm::append_range(options, platformOptions(devices));
-    return {kName, kHelp, options, [this](const auto &operands) { return settle(operands); },
+    return {kName, concat(kUsage, PlatformFlags::help(), kEpilogue), flags.addTo(options),
+            [this](const auto &operands) { return settle(operands); },
             [this] { return checkFile(); }};
   }
 
 private:
   Status settle(const std::vector<std::string> &operands) {
     MF_TRY(takeOnlyProgram(operands, path));
+    MF_ASSIGN(devices, flags.settle());
     MF_ASSIGN(compile.target, parseTarget(targetName));
     if (isReferenceOnly && saveDirectory.empty())
       return Error("--reference-only needs --save");
@@ -135,6 +134,7 @@ private:
   bool splits = false;
   bool isReferenceOnly = false;
   CompileOptions compile;
+  PlatformFlags flags;
   PlatformOptions devices;
   check::PrepareOptions prepare;
   check::RunOptions run;

@@ -9,15 +9,13 @@ namespace meshfuse {
 namespace {
 
 constexpr std::string_view kName = "meshfuse-replay";
-constexpr std::string_view kHelp = R"(usage: meshfuse-replay DIR... [options]
+constexpr std::string_view kUsage = R"(usage: meshfuse-replay DIR... [options]
 
 Runs each executable that meshfuse-check --save wrote, and judges its results as meshfuse-check does.
 
   --print-shards        prints the elements that each device holds
-  --timeout SECONDS     how long a device may wait for another (default: 300)
-  --threads N           threads for each CPU device (default: cores over devices)
-  --gpus LIST           the GPUs that devices take in turn: 2,3, or 0 for all on one
-  --help                prints this
+)";
+constexpr std::string_view kEpilogue = R"(  --help                prints this
 
 Exit status: 0 all passed, 1 bad input or a failed check, 2 wrong usage.
 
@@ -29,13 +27,14 @@ Example:
 class ReplayTool {
 public:
   Tool describe() {
-    std::vector<Option> options = platformOptions(devices);
-    options.push_back(flagOption("--print-shards", run.printShards));
-    auto takeDirectories = [this](const std::vector<std::string> &operands) {
+    std::vector<Option> options = {flagOption("--print-shards", run.printShards)};
+    auto takeDirectories = [this](const std::vector<std::string> &operands) -> Status {
+      MF_ASSIGN(devices, flags.settle());
       directories = operands;
       return operands.empty() ? Error("no folder is given") : Status();
     };
-    return {kName, kHelp, options, takeDirectories, [this] { return replayAll(); }};
+    return {kName, concat(kUsage, PlatformFlags::help(), kEpilogue), flags.addTo(options),
+            takeDirectories, [this] { return replayAll(); }};
   }
 
 private:
@@ -67,6 +66,7 @@ private:
   }
 
   std::vector<std::string> directories;
+  PlatformFlags flags;
   PlatformOptions devices;
   check::RunOptions run;
   std::optional<Platform> platform;

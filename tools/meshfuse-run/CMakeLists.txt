@@ -1,2 +1,2 @@
-add_executable(meshfuse-run meshfuse-run.cpp Options.cpp)
-target_link_libraries(meshfuse-run PRIVATE MeshfuseRuntime)
+add_executable(meshfuse-run meshfuse-run.cpp)
+target_link_libraries(meshfuse-run PRIVATE MeshfuseCommandLine)

@@ -1,8 +1,10 @@
 // Runs an executable on inputs from files or at random.
 
-#include "Options.h"
+#include "CommandLine.h"
 #include "meshfuse/Executable/Format.h"
+#include "meshfuse/Runtime/Arguments.h"
 #include "meshfuse/Runtime/Executor.h"
+#include "meshfuse/Runtime/ProcessGroup.h"
 #include "meshfuse/Runtime/TensorFiles.h"
 #include "meshfuse/Support/File.h"
 
@@ -14,6 +16,37 @@
 
 namespace meshfuse {
 namespace {
+
+constexpr std::string_view kUsage = R"(usage: meshfuse-run PROGRAM.mfx [options]
+
+Runs a program that meshfuse-compile made.
+
+  --inputs FILE...      .safetensors files, or their .json indexes, give the arguments
+                        with the same mf.name; .npy files give the others, in order
+  --random-inputs SEED  makes the arguments that no file gives random
+  --outputs DIR         writes each whole result to DIR, as NAME.npy or resultN.npy
+  --benchmark N         runs N more times, and prints the median and the least time
+  --trace FILE          writes a run's steps as a Chrome trace, for Perfetto
+)";
+constexpr std::string_view kEpilogue = R"(  --help                prints this
+
+One of several processes writes its own shards, as NAME.deviceD.npy, and its own trace.
+
+Exit status: 0 done, 1 bad input or a failed run, 2 wrong usage.
+
+Example:
+  meshfuse-run block.mfx --inputs x.npy model.safetensors --outputs out --benchmark 20
+)";
+
+struct RunOptions {
+  std::string program;
+  ArgumentSources arguments;
+  PlatformOptions platform;
+  /// These are empty or 0 when they are not asked for.
+  std::string outputDirectory;
+  std::string tracePath;
+  int benchmarkRuns = 0;
+};
 
 bool isPlainFileName(const std::string &name) {
   constexpr size_t kLongest = 200;
@@ -63,8 +96,8 @@ Expected<std::string> writeResult(const Array &result, const std::string &stem) 
 /// "trace.json", or "trace.rank1.json" for one of several processes.
 std::string tracePathOf(const RunOptions &options) {
   std::filesystem::path path = options.tracePath;
-  if (options.rank)
-    path.replace_extension(concat(".rank", *options.rank, path.extension().string()));
+  if (const auto &processes = options.platform.processes)
+    path.replace_extension(concat(".rank", processes->rank(), path.extension().string()));
   return path;
 }
 
@@ -134,24 +167,35 @@ Status run(const RunOptions &options) {
   return wanted ? writeFile(tracePathOf(options), toChromeTrace(trace)) : Status();
 }
 
+Tool describeTool(RunOptions &options, PlatformFlags &flags) {
+  constexpr Option::Takes kValue = Option::Takes::Value;
+  std::vector<Option> own = {
+      filesOption("--inputs", options.arguments.files),
+      {"--random-inputs", kValue,
+       [&](auto text) {
+         return parseNumber<uint64_t>(text, 0, UINT64_MAX, options.arguments.randomSeed.emplace());
+       }},
+      textOption("--outputs", options.outputDirectory),
+      {"--benchmark", kValue,
+       [&](auto text) { return parseNumber(text, 1, 100'000'000, options.benchmarkRuns); }},
+      textOption("--trace", options.tracePath),
+  };
+  auto settle = [&](const std::vector<std::string> &operands) -> Status {
+    MF_ASSIGN(options.platform, flags.settle());
+    return takeOnlyProgram(operands, options.program);
+  };
+  return {"meshfuse-run", concat(kUsage, PlatformFlags::help(), kEpilogue), flags.addTo(own),
+          settle, [&]() -> Expected<bool> {
+            MF_TRY(run(options));
+            return true;
+          }};
+}
+
 } // namespace
 } // namespace meshfuse
 
 int main(int argc, char **argv) {
-  using namespace meshfuse;
-  Expected<RunOptions> options = parseRunOptions({argv + 1, argv + argc});
-  if (!options.ok()) {
-    std::cerr << "meshfuse-run: error: " << options.error().message()
-              << "\nSee meshfuse-run --help.\n";
-    return 2;
-  }
-  if (options->wantsHelp) {
-    std::cout << runHelp();
-    return 0;
-  }
-  if (Status status = run(*options); !status.ok()) {
-    std::cerr << "meshfuse-run: error: " << status.error().message() << '\n';
-    return 1;
-  }
-  return 0;
+  meshfuse::RunOptions options;
+  meshfuse::PlatformFlags flags;
+  return runTool(describeTool(options, flags), argc, argv);
 }

@@ -17,9 +17,6 @@ public:
   /// A group that meets through short-lived files whose names begin with `path`. Every process must
   /// see that folder, and no other job may use `path` at the same time.
   static Expected<std::shared_ptr<ProcessGroup>> throughFiles(int rank, int size, std::string path);
-  /// The same, from the tools' --rank, --ranks and --rendezvous. Null if none of them is given.
-  static Expected<std::shared_ptr<ProcessGroup>>
-  fromFlags(std::optional<int> rank, std::optional<int> ranks, std::string rendezvous);
 
   virtual ~ProcessGroup() = default;
 
