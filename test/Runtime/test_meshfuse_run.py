@@ -21,7 +21,7 @@ def test_help_has_an_example(run):
         ("a.mfx --benchmark 0", "--benchmark takes a whole number from 1"),
         ("a.mfx --random-inputs -1", 'not "-1"'),
         ("a.mfx --timeout=nan", 'not "nan"'),
-        ("a.mfx --gpus 0,", "--gpus takes numbers"),
+        ("a.mfx --gpus 0,", "--gpus takes a whole number"),
     ],
 )
 def test_wrong_usage(run, words, message):
