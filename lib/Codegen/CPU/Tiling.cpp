@@ -150,7 +150,7 @@ bool TilingChooser::isProduct() const {
 }
 
 /// Unrolls along a dimension that a factor does not depend on, so that several accumulators share
-/// one load of it. Twelve accumulators and their factors fill sixteen registers.
+/// one load of it. The accumulators and their factors fit in sixteen registers.
 void TilingChooser::unrollProduct() {
   const Node &product = analysis.node(analysis.node(analysis.passes()[0][0]).operands[0]);
   std::vector<int> shared;
@@ -166,7 +166,7 @@ void TilingChooser::unrollProduct() {
   if (shared.size() == 2) {
     setTile(tiling.vectorDim, registerLanes);
     setTile(shared[0], 3);
-    setTile(shared[1], 4);
+    setTile(shared[1], 3);
   } else if (shared.size() == 1) {
     setTile(tiling.vectorDim, std::min(tiling.dims[tiling.vectorDim].tile, 2 * registerLanes));
     setTile(shared[0], 6);

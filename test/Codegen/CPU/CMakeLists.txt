@@ -1,2 +1,2 @@
 meshfuse_unit_test(CpuCodegenTests BackendTest.cpp Harness.cpp LoopsTest.cpp NumbersTest.cpp
-  ReductionsTest.cpp LINK MeshfuseCodegenCPU ${CMAKE_DL_LIBS})
+  RandomKernelsTest.cpp ReductionsTest.cpp LINK MeshfuseCodegenCPU ${CMAKE_DL_LIBS})

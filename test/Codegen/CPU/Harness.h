@@ -53,12 +53,11 @@ protected:
     runOnBytes(sketch.kernel, {std::as_writable_bytes(std::span(buffers))...});
   }
 
+  void runOnBytes(LoopKernel kernel, const std::vector<Bytes> &buffers);
+
   std::vector<int64_t> origins;
   /// The kernel of the last run.
   GeneratedKernel generated;
-
-private:
-  void runOnBytes(LoopKernel kernel, const std::vector<Bytes> &buffers);
 };
 
 #define MF_FOR_EACH_ARCH(Suite)                                                                    \
