@@ -74,11 +74,12 @@ TilingChooser::TilingChooser(const KernelAnalysis &analysis, const Processor &pr
   int64_t widest = 4;
   for (NodeId id = 0; id < std::ssize(kernel.nodes); ++id) {
     const Node &node = kernel.nodes[id];
+    bool perElement = analysis.variesInRow(id) || analysis.innerDims().empty();
     if (node.opcode == Opcode::Load)
-      references.push_back({&node.address, false, analysis.variesInRow(id)});
+      references.push_back({&node.address, false, perElement});
     if (node.opcode == Opcode::Load || node.opcode == Opcode::Reduce)
       widest = std::max(widest, byteWidth(node.type));
-    if (analysis.variesInRow(id) || analysis.innerDims().empty())
+    if (perElement)
       bodyCost += costOf(node);
   }
   for (const Store &store : kernel.stores)
@@ -237,7 +238,7 @@ void TilingChooser::chooseBlocks(int64_t segmentTiles) {
       setBlock(dim, std::max<int64_t>(extent(dim), 1));
   } else {
     int64_t lanes =
-        tiling.inner.back() == tiling.vectorDim ? tiling.dims[tiling.vectorDim].tile : 1;
+        llvm::is_contained(tiling.inner, tiling.vectorDim) ? tiling.dims[tiling.vectorDim].tile : 1;
     growBlocks(tiling.inner, 1, segmentTiles * lanes);
   }
   int64_t points =
