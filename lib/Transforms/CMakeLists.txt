@@ -1,0 +1,32 @@
+meshfuse_library(Transforms
+  PassSupport.cpp
+  Pipeline.cpp
+  Fusion/Grouping.cpp
+  Fusion/LayOutProducts.cpp
+  Fusion/Segment.cpp
+  Program/Decompose.cpp
+  Program/HoistWeightWork.cpp
+  Program/PrepareProgram.cpp
+  Program/SplitProducts.cpp
+  Program/WeightAnalysis.cpp
+  Scheduling/Arena.cpp
+  Scheduling/ClassifyDevices.cpp
+  Scheduling/OverlapProducts.cpp
+  Scheduling/PlanMemory.cpp
+  Scheduling/Schedule.cpp
+  Scheduling/Storage.cpp
+  Sharding/Assignment.cpp
+  Sharding/AxisSolver.cpp
+  Sharding/InsertReshards.cpp
+  Sharding/LowerReshards.cpp
+  Sharding/OptimizeReshards.cpp
+  Sharding/PropagateShardings.cpp
+  Sharding/ReshardCost.cpp
+  Sharding/Units.cpp
+  Sharding/WidenPartials.cpp
+  LINK MeshfuseDialect)
+meshfuse_use_mlir(MeshfuseTransforms Dialect)
+target_include_directories(MeshfuseTransforms PRIVATE .)
+# The stable algorithms of libstdc++ 12 call a function that it deprecates itself.
+set_source_files_properties(Scheduling/Arena.cpp Sharding/OptimizeReshards.cpp Sharding/Units.cpp
+  PROPERTIES COMPILE_OPTIONS -Wno-deprecated-declarations)

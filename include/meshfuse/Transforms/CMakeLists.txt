@@ -1,0 +1,1 @@
+meshfuse_tablegen(Passes.td Passes.h.inc -gen-pass-decls -name=Meshfuse)

@@ -1,0 +1,411 @@
+// Ops are visited last to first, so an op's users are placed before it is. It joins the earliest
+// group that uses it if that group can compute it without repeating real work, and otherwise
+// becomes the root of a new group. A group runs where its root stood, and an op that others need
+// too joins only a group that runs before them all. So the order stays topological: no cycles.
+
+#include "Fusion/Grouping.h"
+
+#include "PassSupport.h"
+
+#include "llvm/ADT/MapVector.h"
+
+#include <deque>
+
+using namespace mlir;
+
+namespace meshfuse {
+namespace {
+
+/// Beyond this a kernel compiles slowly and runs out of registers.
+constexpr size_t kMaxOps = 192;
+/// Index arithmetic may join a full group, up to this.
+constexpr size_t kMaxOpsWithIndexing = 256;
+/// Few long rows can only fill a device if their reduction is split, which needs its own kernel.
+constexpr int64_t kFewRows = 32;
+constexpr int64_t kLongRow = int64_t{1} << 16;
+
+/// At which positions a group needs a value.
+struct Access {
+  /// Zero if `map` gives the positions. Otherwise they follow from a reshape, slice or lookup, and
+  /// accesses with the same number have the same.
+  unsigned irregular = 0;
+  SpaceMap map;
+  /// For an irregular access: whether it reads elements more than once.
+  bool repeats = false;
+
+  bool operator==(const Access &) const = default;
+};
+
+struct SpaceDim {
+  int64_t size = 0;
+  Split split;
+
+  bool isSingle() const { return size == 1 && split.axes.empty(); }
+};
+
+struct OpenGroup : Group {
+  size_t position = 0;
+  Mesh mesh;
+  SmallVector<SpaceDim, 4> space;
+  FusionKind rootKind = FusionKind::Elementwise;
+  /// Whether `inner` is settled.
+  bool hasReduction = false;
+
+  int64_t getLocalSize(int64_t dim) const {
+    return space[dim].split.interval(space[dim].size, mesh, 0).size();
+  }
+
+  /// The dimensions of the space along which a value with `map` does not change.
+  SmallVector<int64_t> getMissing(const SpaceMap &map) const {
+    SmallVector<int64_t> missing;
+    for (int64_t dim = 0; dim < std::ssize(space); ++dim)
+      if (!space[dim].isSingle() && !llvm::is_contained(map, dim))
+        missing.push_back(dim);
+    return missing;
+  }
+
+  bool isOncePerRow(const SpaceMap &map) const {
+    auto real = llvm::filter_to_vector(inner, [&](int64_t dim) { return !space[dim].isSingle(); });
+    return hasReduction && getMissing(map) == real;
+  }
+};
+
+/// The users of a value that are already placed.
+struct Uses {
+  struct Fusible {
+    OpOperand *operand;
+    Access access;
+  };
+
+  llvm::SmallMapVector<OpenGroup *, SmallVector<Fusible, 2>, 2> byGroup;
+  /// The position of the first user that reads it from memory whatever happens.
+  std::optional<size_t> firstLoad;
+
+  void addLoad(size_t position) { firstLoad = std::min(firstLoad.value_or(position), position); }
+};
+
+/// The product that `op` adds a bias to, along its last dimension.
+EinsumOp matchBiasedProduct(Operation *op) {
+  auto add = dyn_cast_if_present<AddOp>(op);
+  for (unsigned side = 0; add && side < 2; ++side) {
+    auto product = add.getOperand(side).getDefiningOp<EinsumOp>();
+    auto bias = add.getOperand(1 - side).getDefiningOp<BroadcastOp>();
+    if (product && bias && product->hasOneUse() && isFloat(elementTypeOf(product)) &&
+        bias.getDims() == ArrayRef(bias.getType().getRank() - 1) &&
+        shapeOf(bias.getInput()).back() == shapeOf(bias).back())
+      return product;
+  }
+  return {};
+}
+
+class Grouper {
+public:
+  Grouper(MeshTable &meshes, bool epilogues) : meshes(meshes), epilogues(epilogues) {}
+
+  std::vector<Group> run(func::FuncOp function) {
+    SmallVector<Operation *> ops = listOps(function);
+    position = ops.size();
+    keepOutside(getReturn(function));
+    for (Operation *op : llvm::reverse(ops)) {
+      --position;
+      place(op);
+    }
+    for (Value argument : function.getArguments())
+      loadFromMemory(uses[argument]);
+
+    std::vector<Group> result;
+    for (OpenGroup &group : llvm::reverse(groups)) {
+      std::ranges::reverse(group.ops);
+      std::ranges::reverse(group.results);
+      result.push_back(std::move(group));
+    }
+    return result;
+  }
+
+private:
+  void place(Operation *op) {
+    std::optional<FusionKind> kind = getFusionKind(op);
+    if (!kind) {
+      for (Value result : op->getResults())
+        loadFromMemory(uses[result]);
+      return keepOutside(op);
+    }
+    if (absorbed.contains(op))
+      return;
+    Uses users = std::move(uses[op->getResult(0)]);
+    if (kind == FusionKind::View || kind == FusionKind::Indexing)
+      return placeIndexing(op, users);
+    if (startEpilogue(op))
+      return loadFromMemory(users);
+    if (!joinEarliestUser(op, users)) {
+      loadFromMemory(users);
+      startGroup(op);
+    }
+  }
+
+  void keepOutside(Operation *op) {
+    for (Value operand : op->getOperands())
+      uses[operand].addLoad(position);
+  }
+
+  static void loadFromMemory(Uses &users, OpenGroup *except = nullptr) {
+    for (auto &[group, fusible] : users.byGroup)
+      for (const Uses::Fusible &use : fusible)
+        if (group != except)
+          group->loaded.insert(use.operand);
+  }
+
+  /// Every group repeats index arithmetic, unless its result is in memory anyway and no larger.
+  void placeIndexing(Operation *op, Uses &users) {
+    bool isStored = users.firstLoad || llvm::any_of(users.byGroup, [](const auto &entry) {
+                      return entry.first->ops.size() >= kMaxOpsWithIndexing;
+                    });
+    bool expands = op->getNumOperands() == 0 || elementCount(shapeOf(op->getOperand(0))) <
+                                                    elementCount(shapeOf(op->getResult(0)));
+    for (auto &[group, fusible] : users.byGroup) {
+      if (isStored && (!expands || group->ops.size() >= kMaxOpsWithIndexing)) {
+        group->loaded.insert_range(llvm::map_range(fusible, [](auto &use) { return use.operand; }));
+        continue;
+      }
+      group->ops.push_back(op);
+      SmallVector<Access, 2> seen;
+      for (const Uses::Fusible &use : fusible)
+        if (!llvm::is_contained(seen, use.access))
+          recordOperands(*group, op, seen.emplace_back(use.access));
+    }
+    if (isStored && getFusionKind(op) == FusionKind::View)
+      keepOutside(op);
+    else if (isStored)
+      startGroup(op);
+  }
+
+  SpaceDim getDim(Value value, size_t dim) {
+    const TensorLayout &layout = meshes.getLayout(value);
+    return {layout.shape[dim], layout.sharding.dims[dim]};
+  }
+
+  /// The dimensions that `op` reduces, as its first operand has them.
+  SmallVector<SpaceDim> getReducedDims(Operation *op) {
+    ShardingRule rule = cast<ShardingRuleOpInterface>(op).getShardingRule();
+    SmallVector<SpaceDim> reduced;
+    for (auto [index, dim] : llvm::enumerate(rule.operands[0]))
+      if (!dim.isWhole() && rule.factors[dim.factor].kind == Factor::Kind::Reduced)
+        reduced.push_back(getDim(op->getOperand(0), index));
+    return reduced;
+  }
+
+  static void addInnerDims(OpenGroup &group, ArrayRef<SpaceDim> dims) {
+    for (const SpaceDim &dim : dims) {
+      group.inner.push_back(std::ssize(group.space));
+      group.space.push_back(dim);
+    }
+    group.hasReduction = true;
+  }
+
+  /// A group whose space is the shape of `root`.
+  OpenGroup &createGroup(Operation *root) {
+    OpenGroup &group = groups.emplace_back();
+    Value result = root->getResult(0);
+    group.position = position;
+    group.mesh = meshes.getLayout(result).sharding.mesh;
+    group.rootKind = getFusionKind(root).value_or(FusionKind::Alone);
+    SpaceMap map;
+    for (size_t dim : llvm::seq(shapeOf(result).size())) {
+      SpaceDim spaceDim = getDim(result, dim);
+      map.push_back(spaceDim.isSingle() ? -1 : std::ssize(group.space));
+      if (!spaceDim.isSingle())
+        group.space.push_back(spaceDim);
+    }
+    group.ops.push_back(root);
+    group.results.emplace_back(result, map);
+    return group;
+  }
+
+  void startGroup(Operation *root) {
+    OpenGroup &group = createGroup(root);
+    Access access{.map = group.results.front().second};
+    if (group.rootKind == FusionKind::Reduce || group.rootKind == FusionKind::Product)
+      addInnerDims(group, getReducedDims(root));
+    if (auto scan = dyn_cast<ScanOp>(root)) {
+      if (access.map[scan.getDim()] < 0)
+        addInnerDims(group, SpaceDim{1, {}});
+      else
+        group.inner.push_back(access.map[scan.getDim()]);
+    }
+    recordOperands(group, root, access);
+  }
+
+  /// Starts a group for a product, its bias and perhaps a GELU, if `op` is the last of those.
+  bool startEpilogue(Operation *op) {
+    bool isActivation = isa<GeluTanhOp>(op) && op->getOperand(0).hasOneUse();
+    Operation *add = isActivation ? op->getOperand(0).getDefiningOp() : op;
+    EinsumOp product = epilogues ? matchBiasedProduct(add) : EinsumOp();
+    if (!product)
+      return false;
+    OpenGroup &group = createGroup(op);
+    addInnerDims(group, getReducedDims(product));
+    Operation *bias = add->getOperand(add->getOperand(0) == product ? 1 : 0).getDefiningOp();
+    if (isActivation)
+      group.ops.push_back(add);
+    group.ops.append({product, bias});
+    absorbed.insert_range(ArrayRef(group.ops).drop_back());
+    for (Operation *member : {product.getOperation(), bias})
+      for (OpOperand &operand : member->getOpOperands())
+        load(group, operand);
+    return true;
+  }
+
+  void load(OpenGroup &group, OpOperand &operand) {
+    group.loaded.insert(&operand);
+    uses[operand.get()].addLoad(group.position);
+  }
+
+  /// Tells the producers of the operands of `op` where `group` needs them.
+  void recordOperands(OpenGroup &group, Operation *op, const Access &access) {
+    std::optional<FusionKind> kind = getFusionKind(op);
+    auto ruled = dyn_cast<ShardingRuleOpInterface>(op);
+    ShardingRule rule = ruled ? ruled.getShardingRule() : ShardingRule::whole(op);
+    for (OpOperand &operand : op->getOpOperands()) {
+      unsigned index = operand.getOperandNumber();
+      // Libraries read memory, a scatter updates it, and a scan reads its carry outside its rows.
+      if (kind == FusionKind::Product || kind == FusionKind::Alone ||
+          (kind == FusionKind::Scatter && index == 0) || (kind == FusionKind::Scan && index > 0)) {
+        load(group, operand);
+        continue;
+      }
+      Access needed = access;
+      if (kind == FusionKind::Scatter)
+        needed = {++irregularCount,
+                  {},
+                  /*repeats=*/shapeOf(operand.get()) != shapeOf(op->getOperands().back())};
+      else if (kind != FusionKind::Scan && !isElementwise(op))
+        needed = followRule(group, operand, rule, access);
+      uses[operand.get()].byGroup[&group].push_back({&operand, needed});
+    }
+  }
+
+  Access followRule(OpenGroup &group, OpOperand &operand, const ShardingRule &rule,
+                    const Access &access) {
+    const TensorRule &result = rule.results[0];
+    const TensorRule &dims = rule.operands[operand.getOperandNumber()];
+    auto find = [](const TensorRule &tensor, int factor) {
+      return llvm::find_if(tensor, [&](DimRule dim) { return dim.factor == factor; });
+    };
+    auto irregular = [&]() -> Access {
+      bool repeats = access.irregular ? access.repeats : !group.getMissing(access.map).empty();
+      for (DimRule dim : result)
+        repeats |= !dim.isWhole() && rule.factors[dim.factor].size > 1 &&
+                   find(dims, dim.factor) == dims.end();
+      return {++irregularCount, {}, repeats};
+    };
+    if (access.irregular || !isa<ShardingRuleOpInterface>(operand.getOwner()))
+      return irregular();
+
+    Access needed;
+    size_t reduced = 0;
+    for (auto [index, dim] : llvm::enumerate(dims)) {
+      bool isSingle = getDim(operand.get(), index).isSingle();
+      Factor::Kind kind = dim.isWhole() ? Factor::Kind::Exchanged : rule.factors[dim.factor].kind;
+      const DimRule *same = find(result, dim.factor);
+      if (dim.isWhole() && isSingle)
+        needed.map.push_back(-1);
+      else if (kind == Factor::Kind::Reduced &&
+               getFusionKind(operand.getOwner()) == FusionKind::Reduce)
+        needed.map.push_back(group.inner[reduced++]);
+      else if (kind == Factor::Kind::Parallel && same != result.end() && dim.scale == 1 &&
+               same->scale == 1)
+        needed.map.push_back(access.map[same - result.begin()]);
+      else
+        return irregular();
+      if (isSingle)
+        needed.map.back() = -1;
+    }
+    return needed;
+  }
+
+  /// Whether computing a value at `access` would do a costly op over and over. Missing trailing
+  /// dimensions do not: the op moves out of their loops.
+  static bool repeatsWork(const OpenGroup &group, const Access &access) {
+    if (access.irregular)
+      return access.repeats;
+    SmallVector<int64_t> missing = group.getMissing(access.map);
+    return !missing.empty() && !group.isOncePerRow(access.map) &&
+           llvm::any_of(access.map, [&](int64_t dim) { return dim > missing.front(); });
+  }
+
+  /// Whether `op`, needed at `map`, reduces the rows of `group`, or can give it rows.
+  bool canReduceIn(const OpenGroup &group, Operation *op, const SpaceMap &map) {
+    if (group.rootKind == FusionKind::Scan || group.rootKind == FusionKind::Scatter)
+      return false;
+    SmallVector<int64_t> missing = group.getMissing(map);
+    if (!group.hasReduction && missing.empty())
+      return true;
+    ArrayRef<int64_t> inner = group.hasReduction ? ArrayRef<int64_t>(group.inner) : missing;
+    auto isSame = [&](int64_t dim, const SpaceDim &reduced) {
+      return group.space[dim].size == reduced.size &&
+             group.space[dim].split.axes == reduced.split.axes &&
+             group.space[dim].split.matches(reduced.split, reduced.size, group.mesh);
+    };
+    if ((group.hasReduction && !group.isOncePerRow(map)) ||
+        !std::ranges::equal(inner, getReducedDims(op), isSame))
+      return false;
+    int64_t rows = 1;
+    int64_t length = 1;
+    for (int64_t dim = 0; dim < std::ssize(group.space); ++dim)
+      (llvm::is_contained(inner, dim) ? length : rows) *= group.getLocalSize(dim);
+    return rows >= kFewRows || length <= kLongRow;
+  }
+
+  bool joinEarliestUser(Operation *op, Uses &users) {
+    if (users.byGroup.empty())
+      return false;
+    auto &[group, fusible] = *llvm::min_element(
+        users.byGroup, [](auto &a, auto &b) { return a.first->position < b.first->position; });
+    Access access = fusible.front().access;
+    if (group->ops.size() >= kMaxOps ||
+        llvm::any_of(fusible, [&](auto &use) { return use.access != access; }))
+      return false;
+
+    std::optional<FusionKind> kind = getFusionKind(op);
+    bool reduces =
+        kind == FusionKind::Reduce && !access.irregular && canReduceIn(*group, op, access.map);
+    if (!reduces && kind != FusionKind::Elementwise &&
+        (kind != FusionKind::CostlyElementwise || repeatsWork(*group, access)))
+      return false;
+
+    bool isStored = users.firstLoad || users.byGroup.size() > 1;
+    if (isStored &&
+        (access.irregular || (users.firstLoad && *users.firstLoad <= group->position) ||
+         !(reduces || group->getMissing(access.map).empty() || group->isOncePerRow(access.map))))
+      return false;
+
+    if (reduces && !group->hasReduction) {
+      llvm::append_range(group->inner, group->getMissing(access.map));
+      addInnerDims(*group, group->inner.empty() ? getReducedDims(op) : SmallVector<SpaceDim>());
+    }
+    group->ops.push_back(op);
+    if (isStored)
+      group->results.emplace_back(op->getResult(0), access.map);
+    loadFromMemory(users, group);
+    recordOperands(*group, op, access);
+    return true;
+  }
+
+  MeshTable &meshes;
+  bool epilogues;
+  /// Of the op being placed.
+  size_t position = 0;
+  unsigned irregularCount = 0;
+  std::deque<OpenGroup> groups;
+  DenseMap<Value, Uses> uses;
+  /// Ops that an epilogue took before their turn.
+  DenseSet<Operation *> absorbed;
+};
+
+} // namespace
+
+std::vector<Group> groupOps(func::FuncOp function, MeshTable &meshes, bool epilogues) {
+  return Grouper(meshes, epilogues).run(function);
+}
+
+} // namespace meshfuse

@@ -1,0 +1,87 @@
+#include "PassSupport.h"
+
+#include "mlir/IR/IRMapping.h"
+
+using namespace mlir;
+
+namespace meshfuse {
+
+#define GEN_PASS_DEF_PREPAREPROGRAM
+#include "meshfuse/Transforms/Passes.h.inc"
+
+namespace {
+
+/// Enough for a norm, a softmax or a rotary embedding, and too little to unroll a layer.
+constexpr unsigned kMaxInlinedOps = 64;
+
+bool shouldInline(func::FuncOp function) {
+  if (function.getNoInline() || !llvm::hasNItemsOrLess(function.getOps(), kMaxInlinedOps))
+    return false;
+  return llvm::none_of(function.getOps(), [](Operation &op) {
+    std::optional<FusionKind> kind = getFusionKind(&op);
+    return kind == FusionKind::Product || kind == FusionKind::Alone || isa<CallOp>(op);
+  });
+}
+
+void inlineCall(CallOp call, func::FuncOp callee) {
+  OpBuilder builder(call);
+  // Shardings on the boundary are the user's, so they stay as reshards.
+  auto convert = [&](Value value, Type type) -> Value {
+    return value.getType() == type ? value : ReshardOp::create(builder, call.getLoc(), type, value);
+  };
+  IRMapping mapping;
+  for (auto [argument, input] : llvm::zip_equal(callee.getArguments(), call.getInputs()))
+    mapping.map(argument, convert(input, argument.getType()));
+  for (Operation &op : callee.front().without_terminator())
+    builder.clone(op, mapping)->setLoc(CallSiteLoc::get(op.getLoc(), call.getLoc()));
+  for (auto [result, returned] :
+       llvm::zip_equal(call.getOutputs(), getReturn(callee)->getOperands()))
+    result.replaceAllUsesWith(convert(mapping.lookup(returned), result.getType()));
+  call.erase();
+}
+
+void normalizeCalls(func::FuncOp function, const SymbolTable &symbols) {
+  for (Operation *op : listOps(function)) {
+    if (auto upstream = dyn_cast<func::CallOp>(op)) {
+      OpBuilder builder(op);
+      op = CallOp::create(builder, op->getLoc(), op->getResultTypes(), upstream.getCalleeAttr(),
+                          op->getOperands());
+      upstream->replaceAllUsesWith(op);
+      upstream.erase();
+    }
+    if (auto call = dyn_cast<CallOp>(op))
+      if (auto callee = symbols.lookup<func::FuncOp>(call.getCallee()); shouldInline(callee))
+        inlineCall(call, callee);
+  }
+}
+
+struct PrepareProgram : impl::PrepareProgramBase<PrepareProgram> {
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    if (failed(verifyProgram(module)))
+      return signalPassFailure();
+    SymbolTable symbols(module);
+    if (module.getOps<MeshOp>().empty()) {
+      OpBuilder builder(&getContext());
+      MeshAttr single = MeshAttr::get(&getContext(), {}, {}, {});
+      symbols.insert(MeshOp::create(builder, module.getLoc(), "device0", single), module.begin());
+    }
+
+    SmallVector<func::FuncOp> functions = getFunctionsBottomUp(module);
+    for (func::FuncOp function : functions)
+      normalizeCalls(function, symbols);
+
+    DenseSet<StringRef> reached = {kMainName};
+    for (func::FuncOp function : llvm::reverse(functions)) {
+      if (!reached.contains(function.getName())) {
+        symbols.erase(function);
+        continue;
+      }
+      for (CallOp call : function.getOps<CallOp>())
+        reached.insert(call.getCallee());
+    }
+  }
+};
+
+} // namespace
+} // namespace meshfuse

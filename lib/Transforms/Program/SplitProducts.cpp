@@ -1,0 +1,161 @@
+// A slice along a parallel factor of an op is that op on slices of its operands. This pushes slices
+// upwards in that way, where they end on the weight of a product.
+
+#include "PassSupport.h"
+#include "Program/WeightAnalysis.h"
+
+using namespace mlir;
+
+namespace meshfuse {
+
+#define GEN_PASS_DEF_SPLITPRODUCTS
+#include "meshfuse/Transforms/Passes.h.inc"
+
+namespace {
+
+/// How many ops may lie between the product and its slices.
+constexpr unsigned kMaxDepth = 8;
+
+/// A range of one dimension.
+struct Cut {
+  size_t dim = 0;
+  int64_t start = 0;
+  int64_t size = 0;
+};
+
+/// For each operand of an op, its part of a cut of the result; none if it is used whole.
+using OperandCuts = SmallVector<std::optional<Cut>>;
+
+std::optional<Cut> getCut(Operation *op) {
+  auto slice = dyn_cast<SliceOp>(op);
+  if (!slice || slice.getSteps())
+    return std::nullopt;
+  std::optional<Cut> cut;
+  for (auto [dim, whole, part] : llvm::enumerate(shapeOf(slice.getInput()), shapeOf(slice))) {
+    if (whole != part && cut)
+      return std::nullopt;
+    if (whole != part)
+      cut = {dim, slice.getStarts()[dim], part};
+  }
+  return cut;
+}
+
+/// None if the cut cannot pass the op that defines `value`.
+std::optional<OperandCuts> cutOperands(Value value, Cut cut) {
+  auto op = value.getDefiningOp<ShardingRuleOpInterface>();
+  std::optional<FusionKind> kind = getFusionKind(op);
+  // Ops without operands, and the other kinds, may depend on an element's position.
+  bool isPositionFree = kind == FusionKind::View || kind == FusionKind::Indexing ||
+                        kind == FusionKind::Product || (kind && isElementwise(op));
+  if (!isPositionFree || op->getNumOperands() == 0 || getShardingAttr(value.getType()))
+    return std::nullopt;
+
+  ShardingRule rule = op.getShardingRule();
+  DimRule result = rule.results[0][cut.dim];
+  if (result.isWhole() || rule.factors[result.factor].kind != Factor::Kind::Parallel ||
+      cut.start % result.scale != 0 || cut.size % result.scale != 0)
+    return std::nullopt;
+  OperandCuts cuts(op->getNumOperands());
+  for (auto [operandCut, operand] : llvm::zip_equal(cuts, rule.operands))
+    for (auto [dim, dimRule] : llvm::enumerate(operand))
+      if (dimRule.factor == result.factor)
+        operandCut = {dim, cut.start / result.scale * dimRule.scale,
+                      cut.size / result.scale * dimRule.scale};
+  return cuts;
+}
+
+class ProductSplitter {
+public:
+  explicit ProductSplitter(ModuleOp module) : weights(module) {}
+
+  void splitIfUseful(Value value) {
+    SmallVector<std::pair<Cut, Operation *>> slices;
+    for (Operation *user : value.getUsers()) {
+      std::optional<Cut> cut = getCut(user);
+      if (!cut || !endsOnWeight(value, *cut, kMaxDepth))
+        return;
+      slices.emplace_back(*cut, user);
+    }
+    llvm::sort(slices, [](auto &a, auto &b) { return a.first.start < b.first.start; });
+    auto overlap = [](auto &a, auto &b) {
+      return a.first.dim != b.first.dim || a.first.start + a.first.size > b.first.start;
+    };
+    if (std::ranges::adjacent_find(slices, overlap) != slices.end())
+      return;
+
+    for (auto [cut, slice] : slices) {
+      OpBuilder builder(slice);
+      Value part = buildCut(builder, value, cut, kMaxDepth, slice->getLoc());
+      part.setType(slice->getResult(0).getType());
+      slice->getResult(0).replaceAllUsesWith(part);
+      slice->erase();
+    }
+  }
+
+private:
+  /// Whether pushing `cut` upwards from `value` cuts a product by cutting only weights.
+  bool endsOnWeight(Value value, Cut cut, unsigned depth) const {
+    std::optional<OperandCuts> cuts = depth > 0 ? cutOperands(value, cut) : std::nullopt;
+    if (!cuts || weights.dependsOnlyOnWeights(value))
+      return false;
+    Operation *op = value.getDefiningOp();
+    auto operands = llvm::zip_equal(op->getOperands(), *cuts);
+    if (getFusionKind(op) == FusionKind::Product)
+      return llvm::all_of(operands, [&](auto entry) {
+        auto [operand, operandCut] = entry;
+        return !operandCut || weights.dependsOnlyOnWeights(operand);
+      });
+    return llvm::any_of(operands, [&](auto entry) {
+      auto [operand, operandCut] = entry;
+      return operandCut && operand.hasOneUse() && endsOnWeight(operand, *operandCut, depth - 1);
+    });
+  }
+
+  Value buildCut(OpBuilder &builder, Value value, Cut cut, unsigned depth, Location location) {
+    SmallVector<int64_t> shape(shapeOf(value));
+    shape[cut.dim] = cut.size;
+    Type type = RankedTensorType::get(shape, tensorType(value).getElementType());
+    std::optional<OperandCuts> cuts = depth > 0 ? cutOperands(value, cut) : std::nullopt;
+    Operation *producer = value.getDefiningOp();
+    // Beside the way to the product, only index arithmetic is worth repeating.
+    if (!cuts || (getFusionKind(producer) != FusionKind::Indexing && depth < kMaxDepth &&
+                  !(value.hasOneUse() && endsOnWeight(value, cut, depth)))) {
+      SmallVector<int64_t> starts(shape.size(), 0);
+      starts[cut.dim] = cut.start;
+      return record(SliceOp::create(builder, location, type, value, starts, DenseI64ArrayAttr()));
+    }
+    SmallVector<Value> operands(producer->getOperands());
+    for (auto [operand, operandCut] : llvm::zip_equal(operands, *cuts))
+      if (operandCut)
+        operand = buildCut(builder, operand, *operandCut, depth - 1, location);
+    Operation *part = builder.clone(*producer);
+    part->setOperands(operands);
+    part->getResult(0).setType(type);
+    return record(part);
+  }
+
+  Value record(Operation *op) {
+    weights.update(op);
+    return op->getResult(0);
+  }
+
+  WeightAnalysis weights;
+};
+
+struct SplitProducts : impl::SplitProductsBase<SplitProducts> {
+  void runOnOperation() override {
+    if (failed(verifyStage(getOperation(), Stage::Prepared)))
+      return signalPassFailure();
+    ProductSplitter splitter(getOperation());
+    for (func::FuncOp function : getOperation().getOps<func::FuncOp>()) {
+      // Backwards, because splitting erases the slices that follow a value.
+      for (Operation *op : llvm::reverse(listOps(function)))
+        if (op->getNumResults() == 1)
+          splitter.splitIfUseful(op->getResult(0));
+      eraseDeadOps(function);
+    }
+  }
+};
+
+} // namespace
+} // namespace meshfuse

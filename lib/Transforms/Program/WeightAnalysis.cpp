@@ -1,0 +1,45 @@
+#include "Program/WeightAnalysis.h"
+
+#include "meshfuse/Dialect/Program.h"
+
+using namespace mlir;
+
+namespace meshfuse {
+
+WeightAnalysis::WeightAnalysis(ModuleOp module) {
+  SymbolTable symbols(module);
+  auto main = symbols.lookup<func::FuncOp>(kMainName);
+  for (BlockArgument argument : main.getArguments()) {
+    unsigned index = argument.getArgNumber();
+    // State changes with every run, even if it is also called a weight.
+    bool isWeight = main.getArgAttr(index, attr::kWeight) && !getAliasedResult(main, index);
+    sources[argument] = isWeight ? Source::Weights : Source::Inputs;
+  }
+
+  SmallVector<func::FuncOp> functions = getFunctionsBottomUp(module);
+  for (func::FuncOp function : llvm::reverse(functions)) {
+    for (Operation &op : function.getOps()) {
+      update(&op);
+      auto call = dyn_cast<CallOp>(op);
+      if (!call)
+        continue;
+      auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
+      for (auto [argument, input] : llvm::zip_equal(callee.getArguments(), call.getInputs())) {
+        // The callee cannot compute an argument itself, so a constant counts as a weight there.
+        Source source = std::max(get(input), Source::Weights);
+        sources[argument] = std::max(sources.lookup_or(argument, source), source);
+      }
+    }
+  }
+}
+
+void WeightAnalysis::update(Operation *op) {
+  // A host's kernel may read state of its own, so it runs with every run.
+  Source source = isa<CustomCallOp>(op) ? Source::Inputs : Source::Nothing;
+  for (Value operand : op->getOperands())
+    source = std::max(source, get(operand));
+  for (Value result : op->getResults())
+    sources[result] = source;
+}
+
+} // namespace meshfuse

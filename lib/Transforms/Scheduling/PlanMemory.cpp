@@ -1,0 +1,267 @@
+// Functions are planned callees first, in three steps: copy what would be overwritten while it is
+// still needed; copy results that cannot be made where the caller wants them; and give every other
+// storage a place in scratch.
+
+#include "PassSupport.h"
+#include "Scheduling/Arena.h"
+#include "Scheduling/Storage.h"
+
+using namespace mlir;
+
+namespace meshfuse {
+
+#define GEN_PASS_DEF_PLANMEMORY
+#include "meshfuse/Transforms/Passes.h.inc"
+
+namespace {
+
+/// What wide loads and the libraries like best.
+constexpr int64_t kAlignment = 256;
+
+/// Gives `operand` a copy of its value, made just before its op.
+void copyOperand(OpOperand &operand) {
+  Value value = operand.get();
+  Operation *user = operand.getOwner();
+  OpBuilder builder(user);
+  ArrayAttr map = builder.getI64ArrayAttr(llvm::to_vector(llvm::seq(tensorType(value).getRank())));
+  auto copy = KernelOp::create(builder, user->getLoc(), value.getType(), value,
+                               builder.getArrayAttr(map), ArrayRef<int64_t>());
+  Block *body = builder.createBlock(&copy.getRegion(), {}, value.getType(), value.getLoc());
+  YieldOp::create(builder, user->getLoc(), body->getArguments());
+  operand.set(copy.getResult(0));
+}
+
+/// Whether `kernel` reads `input` only at the position that it is writing.
+bool readsInStep(KernelOp kernel, BlockArgument input) {
+  if (!kernel.getInner().empty() || !llvm::all_equal(kernel.getMaps()))
+    return false;
+  DenseSet<Value> dependent = {input};
+  for (Operation &op : kernel.getBody()->without_terminator()) {
+    if (llvm::none_of(op.getOperands(), [&](Value operand) { return dependent.contains(operand); }))
+      continue;
+    if (!isElementwise(&op))
+      return false;
+    dependent.insert(op.getResult(0));
+  }
+  return true;
+}
+
+class FunctionPlanner {
+public:
+  FunctionPlanner(func::FuncOp function, const SymbolTable &symbols, MeshTable &meshes,
+                  ArrayRef<DeviceId> classes)
+      : function(function), symbols(symbols), meshes(meshes), classes(classes),
+        builder(function.getContext()) {}
+
+  LogicalResult run() {
+    if (function.getName() != kMainName && !function->hasAttr(attr::kBind))
+      inferAliases();
+    for (BlockArgument argument : function.getArguments())
+      if (std::optional<unsigned> result = getAliasedResult(function, argument.getArgNumber()))
+        aliasedArguments[*result] = argument;
+    copyBeforeUpdates();
+    copySharedResults();
+    copyIntoState();
+    return assignBuffers();
+  }
+
+private:
+  /// Lets a callee update an argument in place, if it returns it and needs the old value no more.
+  void inferAliases() {
+    StorageAnalysis analysis(function, symbols);
+    DenseSet<Value> blocked;
+    for (Operation *op : listOps(function))
+      for (OpResult result : op->getResults())
+        if (OpOperand *updated = analysis.getUpdated(result);
+            updated && !analysis.isLastUse(*updated))
+          blocked.insert(analysis.getStorage(result));
+    DenseSet<unsigned> taken;
+    for (unsigned argument : llvm::seq(function.getNumArguments()))
+      if (std::optional<unsigned> result = getAliasedResult(function, argument))
+        taken.insert(*result);
+
+    for (OpOperand &result : getReturn(function)->getOpOperands()) {
+      auto argument = dyn_cast<BlockArgument>(analysis.getStorage(result.get()));
+      if (argument && analysis.getContent(result.get()) != argument &&
+          !blocked.contains(argument) && argument.getType() == result.get().getType() &&
+          !taken.contains(result.getOperandNumber()) &&
+          !getAliasedResult(function, argument.getArgNumber()))
+        function.setArgAttr(argument.getArgNumber(), attr::kAlias,
+                            builder.getI64IntegerAttr(result.getOperandNumber()));
+    }
+  }
+
+  /// Whether `storage` is an op's own, and not an argument or a stored constant.
+  static bool isFresh(Value storage) {
+    return storage.getDefiningOp() && !storage.getDefiningOp<ConstantOp>();
+  }
+
+  void copyBeforeUpdates() {
+    StorageAnalysis analysis(function, symbols);
+    SmallVector<OpOperand *> shared;
+    for (Operation *op : listOps(function)) {
+      for (OpResult result : op->getResults()) {
+        OpOperand *updated = analysis.getUpdated(result);
+        if (!updated)
+          continue;
+        Value content = analysis.getContent(updated->get());
+        auto argument = dyn_cast<BlockArgument>(content);
+        bool isWritable = argument ? getAliasedResult(function, argument.getArgNumber()).has_value()
+                                   : isFresh(content);
+        if (!isWritable || !analysis.isLastUse(*updated))
+          shared.push_back(updated);
+      }
+    }
+    for (OpOperand *operand : shared)
+      copyOperand(*operand);
+  }
+
+  /// Afterwards each result has a storage to itself: a fresh one, or its own state.
+  void copySharedResults() {
+    StorageAnalysis analysis(function, symbols);
+    DenseSet<Value> claimed;
+    for (OpOperand &result : getReturn(function)->getOpOperands()) {
+      Value storage = analysis.getStorage(result.get());
+      if (storage != aliasedArguments.lookup(result.getOperandNumber()) &&
+          (!isFresh(storage) || !claimed.insert(storage).second))
+        copyOperand(result);
+    }
+  }
+
+  /// Whether `storage` can be the memory of `state` from its start.
+  static bool canOverwrite(const StorageAnalysis &analysis, Value storage, Value state) {
+    size_t start = analysis.getPosition(storage.getDefiningOp());
+    auto kernel = storage.getDefiningOp<KernelOp>();
+    if (start != analysis.getEnd(state) || !kernel)
+      return start > analysis.getEnd(state);
+    return llvm::all_of(kernel.getBody()->getArguments(), [&](BlockArgument input) {
+      return analysis.getStorage(kernel.getOperand(input.getArgNumber())) != state ||
+             readsInStep(kernel, input);
+    });
+  }
+
+  void copyIntoState() {
+    StorageAnalysis analysis(function, symbols);
+    for (auto [index, state] : aliasedArguments) {
+      OpOperand &result = getReturn(function)->getOpOperand(index);
+      Value storage = analysis.getStorage(result.get());
+      if (storage != state && !canOverwrite(analysis, storage, state))
+        copyOperand(result);
+    }
+  }
+
+  BufferAttr getBuffer(BufferSpace space, unsigned index, ArrayRef<int64_t> offsets = {}) {
+    return BufferAttr::get(builder.getContext(), space, index, offsets);
+  }
+
+  /// The buffers of the storages that belong to the caller.
+  DenseMap<Value, BufferAttr> findCallerBuffers(const StorageAnalysis &analysis) {
+    DenseMap<Value, BufferAttr> buffers;
+    for (BlockArgument argument : function.getArguments())
+      buffers[argument] = getBuffer(BufferSpace::Argument, argument.getArgNumber());
+    for (OpOperand &result : getReturn(function)->getOpOperands()) {
+      BlockArgument state = aliasedArguments.lookup(result.getOperandNumber());
+      buffers[analysis.getStorage(result.get())] =
+          state ? getBuffer(BufferSpace::Argument, state.getArgNumber())
+                : getBuffer(BufferSpace::Result, result.getOperandNumber());
+    }
+    return buffers;
+  }
+
+  /// A storage, or the scratch of a call.
+  using Tenant = PointerUnion<Value, Operation *>;
+
+  int64_t getBytes(Tenant tenant, size_t deviceClass) {
+    if (auto storage = dyn_cast<Value>(tenant))
+      return meshes.getLayout(storage).bytesOn(classes[deviceClass]);
+    Operation *callee =
+        symbols.lookup(cast<CallOp>(cast<Operation *>(tenant)).getCalleeAttr().getAttr());
+    return callee->getAttrOfType<DenseI64ArrayAttr>(attr::kScratchBytes)[deviceClass];
+  }
+
+  LogicalResult assignBuffers() {
+    StorageAnalysis analysis(function, symbols);
+    DenseMap<Value, BufferAttr> buffers = findCallerBuffers(analysis);
+    SmallVector<Tenant> tenants;
+    SmallVector<Lifetime> lifetimes;
+    for (Operation *op : listOps(function)) {
+      size_t position = analysis.getPosition(op);
+      if (isa<CallOp>(op)) {
+        tenants.push_back(op);
+        lifetimes.push_back({position, position});
+      }
+      for (Value result : op->getResults()) {
+        if (analysis.getStorage(result) == result && isFresh(result) && !buffers.contains(result)) {
+          tenants.push_back(result);
+          lifetimes.push_back({position, analysis.getEnd(result)});
+        }
+      }
+    }
+
+    SmallVector<Arena> arenas;
+    for (size_t deviceClass : llvm::seq(classes.size())) {
+      auto sizes = llvm::map_to_vector(
+          tenants, [&](Tenant tenant) { return getBytes(tenant, deviceClass); });
+      arenas.push_back(packArena(lifetimes, sizes, kAlignment));
+      if (arenas.back().bytes > kMaxElements * 8)
+        return emitError(function.getLoc())
+               << "@" << function.getName() << " needs more than 2^51 bytes of scratch";
+    }
+    function->setAttr(attr::kScratchBytes,
+                      builder.getDenseI64ArrayAttr(llvm::map_to_vector(
+                          arenas, [](const Arena &arena) { return arena.bytes; })));
+    for (auto [index, tenant] : llvm::enumerate(tenants)) {
+      auto offsets =
+          llvm::map_to_vector(arenas, [&](const Arena &arena) { return arena.offsets[index]; });
+      BufferAttr buffer = getBuffer(BufferSpace::Scratch, 0, offsets);
+      if (auto storage = dyn_cast<Value>(tenant))
+        buffers[storage] = buffer;
+      else
+        cast<Operation *>(tenant)->setAttr(attr::kScratch, buffer);
+    }
+
+    for (Operation *op : listOps(function)) {
+      auto attributes = llvm::map_to_vector(op->getResults(), [&](Value result) -> Attribute {
+        return buffers.lookup(analysis.getStorage(result));
+      });
+      if (!llvm::is_contained(attributes, Attribute()))
+        op->setAttr(attr::kBuffers, builder.getArrayAttr(attributes));
+    }
+    return success();
+  }
+
+  func::FuncOp function;
+  const SymbolTable &symbols;
+  MeshTable &meshes;
+  /// One device of each class.
+  ArrayRef<DeviceId> classes;
+  Builder builder;
+  /// By the result that takes over their memory.
+  llvm::MapVector<unsigned, BlockArgument> aliasedArguments;
+};
+
+struct PlanMemory : impl::PlanMemoryBase<PlanMemory> {
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    if (failed(verifyStage(module, Stage::Scheduled)))
+      return signalPassFailure();
+    SmallVector<DeviceId> classes;
+    if (auto attribute = module->getAttrOfType<ArrayAttr>(attr::kClasses))
+      for (Attribute entry : attribute)
+        if (auto devices = dyn_cast<DenseI32ArrayAttr>(entry); devices && !devices.empty())
+          classes.push_back(devices[0]);
+    if (classes.empty()) {
+      emitError(module.getLoc(), "the program needs --mf-classify-devices first");
+      return signalPassFailure();
+    }
+
+    SymbolTable symbols(module);
+    MeshTable meshes(module);
+    for (func::FuncOp function : getFunctionsBottomUp(module))
+      if (failed(FunctionPlanner(function, symbols, meshes, classes).run()))
+        return signalPassFailure();
+  }
+};
+
+} // namespace
+} // namespace meshfuse

@@ -1,0 +1,226 @@
+// List scheduling that keeps the program's own order, and with it the program's use of memory,
+// except near a communication. There it looks a few steps ahead: for communications to start early,
+// for work to put before a wait, and for small all-reduces to send together.
+
+#include "PassSupport.h"
+#include "Scheduling/Storage.h"
+
+#include <list>
+
+using namespace mlir;
+
+namespace meshfuse {
+
+#define GEN_PASS_DEF_SCHEDULE
+#include "meshfuse/Transforms/Passes.h.inc"
+
+namespace {
+
+/// How many steps early a communication may start. Each holds its target that much longer.
+constexpr size_t kStartAhead = 4;
+/// How far to look for independent work, and how much of it to put before one wait.
+constexpr size_t kLookAhead = 64;
+constexpr unsigned kStepsPerWait = 2;
+/// Below this many bytes on a device, an all-reduce costs its latency, not its size.
+constexpr int64_t kSmallBytes = int64_t{64} << 10;
+
+class Scheduler {
+public:
+  Scheduler(func::FuncOp function, MeshTable &meshes) : meshes(meshes), exit(getReturn(function)) {
+    for (Operation *op : listOps(function)) {
+      pending.push_back(op);
+      unplaced.insert(op);
+    }
+  }
+
+  void run() {
+    while (!pending.empty()) {
+      Operation *next = pending.front();
+      if (!isReady(next) && hideWait(next))
+        continue;
+      waitForOperands(next);
+      if (isSmallAllReduce(next))
+        placeBucket(cast<AllReduceOp>(next));
+      else
+        place(next);
+      startEarly();
+    }
+    waitForOperands(exit);
+    // A communication whose result nothing uses must end too.
+    for (Operation *start : started)
+      wait(start);
+  }
+
+private:
+  bool isSmall(Operation *op) {
+    return llvm::all_of(op->getResults(), [&](Value result) {
+      const TensorLayout &layout = meshes.getLayout(result);
+      return getLargestShard(layout) * byteWidth(layout.type) <= kSmallBytes;
+    });
+  }
+
+  bool isSmallAllReduce(Operation *op) { return isa<AllReduceOp>(op) && isSmall(op); }
+
+  /// Whether `op` could run now without waiting.
+  bool isReady(Operation *op) const {
+    return llvm::none_of(op->getOperands(), [&](Value operand) {
+      return unplaced.contains(operand.getDefiningOp()) ||
+             inFlight.contains(operand.getDefiningOp());
+    });
+  }
+
+  /// An op that may overwrite an operand must not overtake its readers, or it would need a copy.
+  bool wouldOvertakeReader(Operation *op) const {
+    for (OpOperand &operand : op->getOpOperands()) {
+      if (!isa<CallOp>(op) && getUpdatedOperand(op) != &operand)
+        continue;
+      for (Operation *earlier : llvm::make_range(pending.begin(), llvm::find(pending, op)))
+        if (llvm::is_contained(earlier->getOperands(), operand.get()))
+          return true;
+    }
+    return false;
+  }
+
+  /// The first of the next `distance` ops that is ready and passes `test`.
+  Operation *findReady(size_t distance, function_ref<bool(Operation *)> test) const {
+    for (Operation *op : pending) {
+      if (distance-- == 0)
+        break;
+      if (test(op) && isReady(op) && !wouldOvertakeReader(op))
+        return op;
+    }
+    return nullptr;
+  }
+
+  void take(Operation *op) {
+    pending.erase(llvm::find(pending, op));
+    unplaced.erase(op);
+  }
+
+  void place(Operation *op) {
+    take(op);
+    append(op);
+  }
+
+  void append(Operation *op) {
+    op->moveBefore(exit);
+    if (isa<CommunicationOpInterface>(op)) {
+      inFlight[op] = 0;
+      started.push_back(op);
+    }
+  }
+
+  void startEarly() {
+    auto isLarge = [&](Operation *op) {
+      return isa<CommunicationOpInterface>(op) && !isSmallAllReduce(op);
+    };
+    if (Operation *start = findReady(kStartAhead, isLarge))
+      place(start);
+  }
+
+  /// Places independent work while what `blocked` waits for is in flight. Returns whether it did.
+  bool hideWait(Operation *blocked) {
+    auto operands = blocked->getOperands();
+    Value awaited = *llvm::find_if(
+        operands, [&](Value operand) { return inFlight.contains(operand.getDefiningOp()); });
+    if (inFlight[awaited.getDefiningOp()] >= kStepsPerWait)
+      return false;
+    Operation *work =
+        findReady(kLookAhead, [](Operation *op) { return !isa<CommunicationOpInterface>(op); });
+    if (!work)
+      return false;
+    if (!getViewedOperand(work->getResult(0)))
+      ++inFlight[awaited.getDefiningOp()];
+    place(work);
+    startEarly();
+    return true;
+  }
+
+  /// Whether `op` is small work that a small all-reduce is waiting for.
+  bool feedsSmallAllReduce(Operation *op) {
+    return !isa<CommunicationOpInterface>(op) && isSmall(op) &&
+           llvm::any_of(op->getUsers(), [&](Operation *user) { return isSmallAllReduce(user); });
+  }
+
+  void placeBucket(AllReduceOp first) {
+    const Mesh &mesh = meshes.getLayout(first.getResult(0)).sharding.mesh;
+    auto isOnMesh = [&](Operation *op) {
+      return meshes.getLayout(op->getResult(0)).sharding.mesh == mesh;
+    };
+    SmallVector<Operation *> members;
+    auto belongs = [&](Operation *op) {
+      return (isSmallAllReduce(op) || feedsSmallAllReduce(op)) && isOnMesh(op);
+    };
+    for (size_t steps = 0; steps < kLookAhead; ++steps) {
+      Operation *op = findReady(kLookAhead - steps, belongs);
+      if (!op)
+        break;
+      if (isa<AllReduceOp>(op)) {
+        // It stays unplaced, which holds its users back.
+        pending.erase(llvm::find(pending, op));
+        members.push_back(op);
+      } else {
+        place(op);
+      }
+    }
+    append(merge(members));
+  }
+
+  Operation *merge(ArrayRef<Operation *> members) {
+    SmallVector<Value> sources;
+    SmallVector<Value> targets;
+    for (Operation *member : members) {
+      llvm::append_range(sources, member->getOperands());
+      llvm::append_range(targets, member->getResults());
+    }
+    OpBuilder builder(exit);
+    auto bucket = AllReduceOp::create(builder, members.front()->getLoc(),
+                                      ValueRange(targets).getTypes(), sources);
+    for (auto [old, result] : llvm::zip_equal(targets, bucket.getResults()))
+      old.replaceAllUsesWith(result);
+    for (Operation *member : members) {
+      unplaced.erase(member);
+      member->erase();
+    }
+    return bucket;
+  }
+
+  void waitForOperands(Operation *op) {
+    for (unsigned index : llvm::seq(op->getNumOperands()))
+      wait(op->getOperand(index).getDefiningOp());
+  }
+
+  void wait(Operation *start) {
+    if (!inFlight.erase(start))
+      return;
+    OpBuilder builder(exit);
+    auto end =
+        WaitOp::create(builder, start->getLoc(), start->getResultTypes(), start->getResults());
+    for (auto [begun, finished] : llvm::zip_equal(start->getResults(), end.getResults()))
+      begun.replaceAllUsesExcept(finished, end);
+  }
+
+  MeshTable &meshes;
+  Operation *exit;
+  std::list<Operation *> pending;
+  DenseSet<Operation *> unplaced;
+  /// For each communication that has started and not ended, the steps put there to hide it.
+  DenseMap<Operation *, unsigned> inFlight;
+  SmallVector<Operation *> started;
+};
+
+struct Schedule : impl::ScheduleBase<Schedule> {
+  void runOnOperation() override {
+    if (failed(verifyStage(getOperation(), Stage::Segmented)))
+      return signalPassFailure();
+    MeshTable meshes(getOperation());
+    for (func::FuncOp function : getOperation().getOps<func::FuncOp>()) {
+      eraseDeadOps(function);
+      if (function.getOps<WaitOp>().empty())
+        Scheduler(function, meshes).run();
+    }
+  }
+};
+
+} // namespace
+} // namespace meshfuse

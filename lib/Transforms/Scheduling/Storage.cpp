@@ -1,0 +1,77 @@
+#include "Scheduling/Storage.h"
+
+#include "PassSupport.h"
+
+using namespace mlir;
+
+namespace meshfuse {
+
+Value getViewedOperand(Value value) {
+  Operation *op = value.getDefiningOp();
+  if (isa_and_present<WaitOp>(op) || getFusionKind(op) == FusionKind::View)
+    return op->getOperand(cast<OpResult>(value).getResultNumber());
+  return {};
+}
+
+OpOperand *getUpdatedOperand(Operation *op) {
+  if (auto shift = dyn_cast<ShiftOp>(op); shift && shift.getBase())
+    return &op->getOpOperands().back();
+  auto kernel = dyn_cast<KernelOp>(op);
+  Operation *root = kernel ? kernel.getBody()->getTerminator()->getPrevNode() : nullptr;
+  if (getFusionKind(root) != FusionKind::Scatter)
+    return nullptr;
+  auto input = dyn_cast<BlockArgument>(root->getOperand(0));
+  return input ? &op->getOpOperand(input.getArgNumber()) : nullptr;
+}
+
+StorageAnalysis::StorageAnalysis(func::FuncOp function, const SymbolTable &symbols)
+    : symbols(symbols) {
+  // Arguments are at position 0.
+  for (auto [index, op] : llvm::enumerate(function.getOps()))
+    positions[&op] = index + 1;
+
+  for (Operation &op : function.getOps()) {
+    size_t finish = getFinish(&op);
+    for (OpOperand &operand : op.getOpOperands()) {
+      size_t &end = ends[getStorage(operand.get())];
+      end = std::max(end, finish);
+      auto &[last, previous] = latest[getContent(operand.get())];
+      if (finish >= last.first)
+        previous = std::exchange(last, {finish, &operand});
+      else if (finish > previous.first)
+        previous = {finish, &operand};
+    }
+    for (OpResult result : op.getResults()) {
+      if (Value viewed = getViewedOperand(result)) {
+        contents[result] = getContent(viewed);
+        storages[result] = getStorage(viewed);
+      } else if (OpOperand *updated = getUpdated(result)) {
+        storages[result] = getStorage(updated->get());
+      } else {
+        ends[result] = finish;
+      }
+    }
+  }
+}
+
+size_t StorageAnalysis::getFinish(Operation *op) const {
+  return getPosition(isa<CommunicationOpInterface>(op) ? *op->user_begin() : op);
+}
+
+OpOperand *StorageAnalysis::getUpdated(OpResult result) const {
+  auto call = dyn_cast<CallOp>(result.getOwner());
+  if (!call)
+    return getUpdatedOperand(result.getOwner());
+  auto callee = symbols.lookup<func::FuncOp>(call.getCalleeAttr().getAttr());
+  for (OpOperand &operand : call->getOpOperands())
+    if (getAliasedResult(callee, operand.getOperandNumber()) == result.getResultNumber())
+      return &operand;
+  return nullptr;
+}
+
+bool StorageAnalysis::isLastUse(OpOperand &operand) const {
+  auto [last, previous] = latest.lookup(getContent(operand.get()));
+  return last.second == &operand && previous.first < getPosition(operand.getOwner());
+}
+
+} // namespace meshfuse

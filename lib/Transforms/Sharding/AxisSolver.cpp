@@ -1,0 +1,401 @@
+// Every op holds one assignment. A value costs a reshard for each distinct sharding that its users
+// demand of it. Sweeps go forwards and backwards; in them an op takes the assignment that is
+// cheapest given its neighbours, and gives it up only for a cheaper one. So shardings spread from
+// the given ones, conflicts are settled by bytes, and the total falls until nothing changes.
+
+#include "Sharding/AxisSolver.h"
+
+#include "PassSupport.h"
+#include "Sharding/Assignment.h"
+#include "Sharding/ReshardCost.h"
+
+using namespace mlir;
+
+namespace meshfuse {
+namespace {
+
+/// Real programs settle in two or three. Stopping early costs bytes, never correctness.
+constexpr unsigned kMaxRounds = 32;
+
+Sharding withoutUnits(Sharding sharding) {
+  for (Split &split : sharding.dims)
+    split.unit = 1;
+  return sharding;
+}
+
+Sharding withoutPartial(const Sharding &sharding) { return withPartialAxes(sharding, {}); }
+
+struct ValueState {
+  struct Demand {
+    Sharding sharding;
+    unsigned count = 0;
+  };
+
+  /// The sharding that the program or the boundary gives it, whatever its op produces.
+  std::optional<Sharding> given;
+  std::optional<Sharding> produced;
+  SmallVector<Demand, 1> demands;
+  unsigned undecidedUses = 0;
+  /// It is returned with a sharding of its own choice, which must not be partial.
+  bool escapes = false;
+  /// It comes from nothing, for one user, so it can have any sharding at no cost.
+  bool isElastic = false;
+
+  /// What its users find; null if that is open.
+  const Sharding *getAvailable() const {
+    if (given)
+      return &*given;
+    return produced && !isElastic ? &*produced : nullptr;
+  }
+
+  Demand *find(const Sharding &sharding) {
+    auto *found =
+        llvm::find_if(demands, [&](Demand &demand) { return demand.sharding == sharding; });
+    return found == demands.end() ? nullptr : found;
+  }
+
+  void addDemand(const Sharding &sharding) {
+    --undecidedUses;
+    if (Demand *known = find(sharding))
+      ++known->count;
+    else
+      demands.push_back({sharding, 1});
+  }
+
+  void removeDemand(const Sharding &sharding) {
+    ++undecidedUses;
+    if (Demand *known = find(sharding); --known->count == 0)
+      demands.erase(known);
+  }
+};
+
+struct Choice {
+  Assignment assignment;
+  const Solution *callee = nullptr;
+};
+
+struct OpState {
+  std::optional<Choice> choice;
+  /// Whether a neighbour has changed since it chose.
+  bool isStale = true;
+};
+
+class FunctionSolver {
+public:
+  FunctionSolver(AxisSolver &program, MeshTable &meshes, Solution &solution)
+      : program(program), meshes(meshes), solution(solution), function(solution.function),
+        ops(listOps(function)) {}
+
+  void run() {
+    seed();
+    settle();
+    // Whatever no sharding has reached is replicated, beside the rest of the function.
+    solution.isGuided = home.has_value();
+    fallback = home.value_or(meshes.getMeshes().front().second);
+    for (Operation *op : ops)
+      opStates[op].isStale |= !opStates[op].choice;
+    settle();
+    record();
+  }
+
+private:
+  std::optional<Sharding> getGiven(Type type, const std::optional<Sharding> &otherwise = {}) {
+    ShardingAttr attr = getShardingAttr(type);
+    std::optional<Sharding> given = attr ? withoutUnits(meshes.getSharding(attr)) : otherwise;
+    if (given && !home)
+      home = given->mesh;
+    return given;
+  }
+
+  void seed() {
+    auto add = [&](Value value, std::optional<Sharding> given) {
+      values[value] = {.given = std::move(given), .undecidedUses = value.getNumUses()};
+    };
+    for (auto [argument, offered] :
+         llvm::zip_equal(function.getArguments(), solution.boundary.arguments))
+      add(argument, getGiven(argument.getType(), offered));
+    for (Operation *op : ops) {
+      opStates[op] = {};
+      for (Value result : op->getResults()) {
+        add(result, getGiven(result.getType()));
+        values[result].isElastic = op->getNumOperands() == 0 && isa<FusibleOpInterface>(op);
+      }
+    }
+    for (auto [value, type, wanted] :
+         llvm::zip_equal(getReturn(function)->getOperands(), function.getResultTypes(),
+                         solution.boundary.results)) {
+      ValueState &state = values[value];
+      resultShardings.push_back(getGiven(type, wanted));
+      if (resultShardings.back()) {
+        state.addDemand(*resultShardings.back());
+      } else {
+        --state.undecidedUses;
+        state.escapes = true;
+      }
+    }
+  }
+
+  void settle() {
+    for (unsigned round = 0; round < kMaxRounds; ++round) {
+      bool changed = false;
+      for (Operation *op : ops)
+        changed |= visit(op);
+      for (Operation *op : llvm::reverse(ops))
+        changed |= visit(op);
+      for (BlockArgument argument : function.getArguments())
+        changed |= visit(argument);
+      if (!changed)
+        return;
+    }
+  }
+
+  /// What it costs the users of `value` if it is produced with `sharding`.
+  double priceResult(Value value, const Sharding &sharding) {
+    ValueState &state = values[value];
+    return state.given ? estimateReshard(value, sharding, *state.given)
+                       : priceUses(value, sharding);
+  }
+
+  double priceUses(Value value, const Sharding &sharding) {
+    ValueState &state = values[value];
+    double cost = 0;
+    for (const ValueState::Demand &demand : state.demands)
+      cost += estimateReshard(value, sharding, demand.sharding);
+    if (!sharding.isPartial() || cost > 0)
+      return cost;
+    // Someone will have to reduce it. For a user that is yet to choose, that may be only the
+    // reduce-scatter, which is half of an all-reduce.
+    double share = state.escapes ? 1 : state.undecidedUses > 0 ? 0.5 : 0;
+    return share * estimateReshard(value, sharding, withoutPartial(sharding));
+  }
+
+  /// What one more demand on `value` costs, if the users that are yet to choose share in it.
+  double priceOperand(Value value, const Sharding &sharding) {
+    ValueState &state = values[value];
+    if (!state.getAvailable() || state.find(sharding))
+      return 0;
+    return estimateReshard(value, *state.getAvailable(), sharding) / state.undecidedUses;
+  }
+
+  double price(Operation *op, const Assignment &assignment) {
+    double cost = assignment.ownCost;
+    for (auto [operand, sharding] : llvm::zip_equal(op->getOperands(), assignment.operands))
+      cost += assignment.operandWeight * priceOperand(operand, sharding);
+    for (auto [result, sharding] : llvm::zip_equal(op->getResults(), assignment.results))
+      cost += priceResult(result, sharding);
+    return cost;
+  }
+
+  SmallVector<const Sharding *, 2> getWishes(Value result) {
+    ValueState &state = values[result];
+    if (state.given)
+      return {&*state.given};
+    return llvm::map_to_vector<2>(
+        state.demands, [](const ValueState::Demand &demand) { return &demand.sharding; });
+  }
+
+  SmallVector<Choice, 4> listChoices(ShardingRuleOpInterface op) {
+    SmallVector<Hint> hints;
+    for (OpOperand &operand : op->getOpOperands())
+      if (const Sharding *sharding = values[operand.get()].getAvailable())
+        hints.push_back({sharding, operand.getOperandNumber(), /*isResult=*/false});
+    for (OpResult result : op->getResults())
+      for (const Sharding *sharding : getWishes(result))
+        hints.push_back({sharding, result.getResultNumber(), /*isResult=*/true});
+    Sharding replicated;
+    if (hints.empty() && fallback) {
+      replicated = Sharding::replicated(*fallback, shapeOf(op->getResult(0)).size());
+      hints.push_back({&replicated, 0, /*isResult=*/true});
+    }
+
+    SmallVector<Choice, 4> choices;
+    for (Assignment &assignment : enumerateAssignments(op, op.getShardingRule(), hints)) {
+      for (Sharding &sharding : llvm::concat<Sharding>(assignment.operands, assignment.results))
+        sharding = withoutUnits(std::move(sharding));
+      choices.push_back({std::move(assignment)});
+    }
+    return choices;
+  }
+
+  /// The callee with its operands as they are; with its results as they are wanted, too; and with
+  /// replicated operands left to it, which tells their producers when a shard would do.
+  SmallVector<Choice, 4> listChoices(CallOp call) {
+    SmallVector<Choice, 4> choices;
+    auto add = [&](const Boundary &boundary) {
+      const Solution &callee = program.solve(call.getCallee(), boundary);
+      if (callee.isGuided || (fallback && choices.empty()))
+        choices.push_back({{callee.arguments, callee.results, callee.cost}, &callee});
+    };
+    Boundary boundary;
+    for (Value input : call.getInputs()) {
+      const Sharding *sharding = values[input].getAvailable();
+      boundary.arguments.push_back(sharding ? std::optional(*sharding) : std::nullopt);
+    }
+    boundary.results.resize(call.getNumResults());
+    add(boundary);
+
+    bool isSatisfied = !choices.empty();
+    for (auto [index, result, wanted] : llvm::enumerate(call.getOutputs(), boundary.results)) {
+      if (auto wishes = getWishes(result); wishes.size() == 1)
+        wanted = *wishes.front();
+      isSatisfied = isSatisfied && (!wanted || wanted == choices.front().assignment.results[index]);
+    }
+    if (!isSatisfied)
+      add(boundary);
+
+    for (auto [input, sharding] : llvm::zip_equal(call.getInputs(), boundary.arguments))
+      if (sharding && !values[input].given && !input.getDefiningOp<CallOp>() &&
+          sharding == Sharding::replicated(sharding->mesh, sharding->dims.size()))
+        sharding.reset();
+    if (isSatisfied)
+      llvm::fill(boundary.results, std::nullopt);
+    add(boundary);
+    return choices;
+  }
+
+  SmallVector<Choice, 4> listChoices(Operation *op) {
+    if (auto call = dyn_cast<CallOp>(op))
+      return listChoices(call);
+    if (auto ruled = dyn_cast<ShardingRuleOpInterface>(op))
+      return listChoices(ruled);
+    // A reshard asks of its operand just what it gives.
+    const Sharding *given = getWishes(op->getResult(0)).front();
+    return {Choice{{{*given}, {*given}}}};
+  }
+
+  void markUsersStale(Value value) {
+    for (Operation *user : value.getUsers())
+      if (auto state = opStates.find(user); state != opStates.end())
+        state->second.isStale = true;
+  }
+
+  /// Returns whether `op` changed its choice.
+  bool visit(Operation *op) {
+    OpState &state = opStates[op];
+    if (!std::exchange(state.isStale, false))
+      return false;
+    if (state.choice)
+      for (auto [operand, sharding] :
+           llvm::zip_equal(op->getOperands(), state.choice->assignment.operands))
+        values[operand].removeDemand(sharding);
+
+    bool changed = false;
+    double best = state.choice ? price(op, state.choice->assignment) : INFINITY;
+    for (Choice &choice : listChoices(op)) {
+      if (double cost = price(op, choice.assignment); isCheaper(cost, best) || !state.choice) {
+        best = cost;
+        state.choice = std::move(choice);
+        changed = true;
+      }
+    }
+    if (!state.choice)
+      return false;
+
+    const Assignment &assignment = state.choice->assignment;
+    for (auto [operand, sharding] : llvm::zip_equal(op->getOperands(), assignment.operands)) {
+      values[operand].addDemand(sharding);
+      if (changed && operand.getDefiningOp())
+        opStates[operand.getDefiningOp()].isStale = true;
+    }
+    for (auto [result, sharding] : llvm::zip_equal(op->getResults(), assignment.results)) {
+      produce(result, sharding);
+      if (!home)
+        home = sharding.mesh;
+    }
+    return changed;
+  }
+
+  /// An argument that is left open takes one of the shardings that its users demand.
+  bool visit(BlockArgument argument) {
+    ValueState &state = values[argument];
+    if (state.given)
+      return false;
+    SmallVector<Sharding> candidates;
+    if (state.produced)
+      candidates.push_back(*state.produced);
+    size_t rank = shapeOf(argument).size();
+    for (const ValueState::Demand &demand : state.demands)
+      candidates.append(
+          {withoutPartial(demand.sharding), Sharding::replicated(demand.sharding.mesh, rank)});
+    if (candidates.empty() && fallback)
+      candidates.push_back(Sharding::replicated(*fallback, rank));
+
+    const Sharding *chosen = nullptr;
+    double best = INFINITY;
+    for (const Sharding &candidate : candidates) {
+      double cost = priceUses(argument, candidate) + estimateWork(argument, candidate);
+      if (!chosen || isCheaper(cost, best))
+        std::tie(chosen, best) = std::pair(&candidate, cost);
+    }
+    return chosen && produce(argument, *chosen);
+  }
+
+  bool produce(Value value, const Sharding &sharding) {
+    if (values[value].produced == sharding)
+      return false;
+    values[value].produced = sharding;
+    markUsersStale(value);
+    return true;
+  }
+
+  /// By more than rounding, which could otherwise make two equal choices alternate.
+  static bool isCheaper(double cost, double best) { return cost < best * (1 - 1e-12); }
+
+  const Sharding &recordValue(Value value) {
+    ValueState &state = values[value];
+    const Sharding &sharding = solution.values[value] =
+        state.given.value_or(state.produced.value_or(Sharding()));
+    if (state.given && state.produced)
+      solution.cost += estimateReshard(value, *state.produced, sharding);
+    solution.cost += priceUses(value, sharding);
+    return sharding;
+  }
+
+  void record() {
+    for (BlockArgument argument : function.getArguments()) {
+      solution.arguments.push_back(recordValue(argument));
+      solution.cost += estimateWork(argument, solution.arguments.back());
+    }
+    for (Operation *op : ops) {
+      llvm::for_each(op->getResults(), [&](Value result) { recordValue(result); });
+      if (const std::optional<Choice> &choice = opStates[op].choice) {
+        solution.cost += choice->assignment.ownCost;
+        if (choice->callee)
+          solution.callees[op] = choice->callee;
+      }
+    }
+    for (auto [value, given] : llvm::zip_equal(getReturn(function)->getOperands(), resultShardings))
+      solution.results.push_back(given.value_or(withoutPartial(solution.values[value])));
+  }
+
+  AxisSolver &program;
+  MeshTable &meshes;
+  Solution &solution;
+  func::FuncOp function;
+  SmallVector<Operation *> ops;
+
+  /// Both maps are filled by `seed`, so references into them stay valid.
+  DenseMap<Value, ValueState> values;
+  DenseMap<Operation *, OpState> opStates;
+  SmallVector<std::optional<Sharding>> resultShardings;
+  /// The first mesh that the function is seen to use.
+  std::optional<Mesh> home;
+  /// Once set, ops without any hint are replicated here.
+  std::optional<Mesh> fallback;
+};
+
+} // namespace
+
+const Solution &AxisSolver::solve(StringRef name, const Boundary &boundary) {
+  auto function = symbols.lookup<func::FuncOp>(name);
+  for (const std::unique_ptr<Solution> &known : solutions[function])
+    if (known->boundary == boundary)
+      return *known;
+  auto solution = std::make_unique<Solution>();
+  solution->function = function;
+  solution->boundary = boundary;
+  FunctionSolver(*this, meshes, *solution).run();
+  return *solutions[function].emplace_back(std::move(solution));
+}
+
+} // namespace meshfuse
