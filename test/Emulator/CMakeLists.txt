@@ -1,9 +1,5 @@
 # Stand-ins for the CUDA driver, cuBLASLt and NCCL; see docs/emulation.md.
-find_path(MESHFUSE_CUDA_INCLUDE_DIR cudaTypedefs.h
-  HINTS "${CUDAToolkit_ROOT}" ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda
-  PATH_SUFFIXES include DOC "The CUDA Toolkit's headers")
-find_path(MESHFUSE_NCCL_INCLUDE_DIR nccl.h HINTS "${MESHFUSE_CUDA_INCLUDE_DIR}" DOC "NCCL's header")
-if(NOT MESHFUSE_CUDA_INCLUDE_DIR OR NOT MESHFUSE_NCCL_INCLUDE_DIR)
+if(NOT TARGET MeshfuseCudaHeaders)
   return()
 endif()
 
@@ -50,3 +46,12 @@ target_link_libraries(MeshfuseEmulatedCublasLt PRIVATE MeshfuseEmulatedDriver)
 target_link_libraries(MeshfuseEmulatedNccl PRIVATE MeshfuseEmulatedDriver)
 
 add_custom_target(MeshfuseEmulator DEPENDS MeshfuseEmulatedCublasLt MeshfuseEmulatedNccl)
+
+meshfuse_unit_test(EmulatorTest
+  Tests/CublasLtTest.cpp Tests/DriverTest.cpp Tests/InstructionTest.cpp Tests/KernelTest.cpp
+  Tests/NcclTest.cpp Tests/TestGpu.cpp
+  LINK MeshfuseEmulatedDriver MeshfuseEmulatedCublasLt MeshfuseEmulatedNccl)
+# Real libraries on LD_LIBRARY_PATH must not take the stand-ins' place.
+target_link_options(EmulatorTest PRIVATE LINKER:--disable-new-dtags)
+set_target_properties(EmulatorTest PROPERTIES
+  BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN/../emulator")

@@ -1,5 +1,7 @@
 // All the work in flight on all the GPUs, as one graph of tasks. Nothing runs until the host waits
-// for something, and then no more than that wait takes, in as unkind an order as the graph allows.
+// for something, and then in an unkind order: the most urgent task first, after nothing but what it
+// depends on. Under seed 0 the newest task is the most urgent, which is the opposite of what a
+// missing wait hopes for. Under the other seeds urgency is random.
 
 #ifndef MESHFUSE_TEST_EMULATOR_DRIVER_SCHEDULER_H
 #define MESHFUSE_TEST_EMULATOR_DRIVER_SCHEDULER_H
@@ -40,8 +42,12 @@ struct Work {
 struct Task {
   Work work;
   uint64_t sequence = 0;
-  uint64_t priority = 0;
+  uint64_t urgency = 0;
+  /// Its place in the planned order.
+  uint64_t turn = 0;
   unsigned unfinishedPredecessors = 0;
+  /// The most urgent comes first.
+  std::vector<std::shared_ptr<Task>> predecessors;
   std::vector<std::shared_ptr<Task>> successors;
   bool done = false;
   /// Whether the host has asked if it is done.
@@ -70,13 +76,18 @@ public:
   Verdict sticky() const { return {stickyCode}; }
 
 private:
-  void makeReady(const std::shared_ptr<Task> &task) { ready.emplace(task->priority, task); }
+  void plan();
   void finish(Task &task);
   bool waitInCycle() const;
 
   const Settings &settings;
   std::mt19937_64 random;
-  std::multimap<uint64_t, std::shared_ptr<Task>, std::greater<>> ready;
+  /// Holds every task that is not done.
+  Tasks pending;
+  /// By turn. Valid while no task has been added since `plan`.
+  std::map<uint64_t, std::shared_ptr<Task>> ready;
+  bool planned = true;
+  uint64_t turns = 0;
   uint64_t issued = 0;
   int stickyCode = 0;
   std::chrono::steady_clock::time_point lastActivity;

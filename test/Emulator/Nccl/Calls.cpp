@@ -70,7 +70,8 @@ Verdict enqueueSwapped(Machine &machine, CUstream stream, Work work) {
 /// NCCL launches one kernel for each communicator, in the order of their first calls.
 Verdict launch(Machine &machine, std::vector<Call> calls) {
   static uint64_t groups = 0;
-  Issuer issuer = {std::this_thread::get_id(), ++groups};
+  thread_local const uint64_t thread = groups;
+  Issuer issuer = {thread, groups++};
   MF_TRY(checkTogether(calls));
   std::vector<Call> firsts;
   while (!calls.empty()) {

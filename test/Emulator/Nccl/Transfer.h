@@ -46,7 +46,8 @@ struct Call {
 
 /// Tells apart the groups that the threads of a process issue.
 struct Issuer {
-  std::thread::id thread;
+  /// Unlike a thread's id, its number is not used again once it has ended.
+  uint64_t thread;
   uint64_t group;
 };
 

@@ -22,17 +22,27 @@ uint64_t bitsAs(Literal literal, unsigned bits) {
 } // namespace
 
 std::optional<Type> Type::parse(std::string_view name) {
-  static const std::unordered_map<std::string_view, Type> known = {
-      {"pred", {Bits, 1}},           {"b8", {Bits, 8}},
-      {"b16", {Bits, 16}},           {"b32", {Bits, 32}},
-      {"b64", {Bits, 64}},           {"u8", {Unsigned, 8}},
-      {"u16", {Unsigned, 16}},       {"u32", {Unsigned, 32}},
-      {"u64", {Unsigned, 64}},       {"s8", {Signed, 8}},
-      {"s16", {Signed, 16}},         {"s32", {Signed, 32}},
-      {"s64", {Signed, 64}},         {"f16", {Float, 16}},
-      {"f32", {Float, 32}},          {"f64", {Float, 64}},
-      {"f16x2", {Float, 32, true}},  {"bf16", {BFloat, 16}},
-      {"bf16x2", {BFloat, 32, true}}};
+  static const std::unordered_map<std::string_view, Type> known = {{"pred", {Bits, 1}},
+                                                                   {"b8", {Bits, 8}},
+                                                                   {"b16", {Bits, 16}},
+                                                                   {"b32", {Bits, 32}},
+                                                                   {"b64", {Bits, 64}},
+                                                                   {"u8", {Unsigned, 8}},
+                                                                   {"u16", {Unsigned, 16}},
+                                                                   {"u32", {Unsigned, 32}},
+                                                                   {"u64", {Unsigned, 64}},
+                                                                   {"s8", {Signed, 8}},
+                                                                   {"s16", {Signed, 16}},
+                                                                   {"s32", {Signed, 32}},
+                                                                   {"s64", {Signed, 64}},
+                                                                   {"f16", {Float, 16}},
+                                                                   {"f32", {Float, 32}},
+                                                                   {"f64", {Float, 64}},
+                                                                   {"f16x2", {Float, 32, true}},
+                                                                   {"bf16", {BFloat, 16}},
+                                                                   {"bf16x2", {BFloat, 32, true}},
+                                                                   {"s16x2", {Signed, 32, true}},
+                                                                   {"u16x2", {Unsigned, 32, true}}};
   auto found = known.find(name);
   return found == known.end() ? std::nullopt : std::optional(found->second);
 }

@@ -17,7 +17,7 @@ struct Type {
   Kind kind = Bits;
   /// 1 for a predicate.
   unsigned bits = 0;
-  /// Two halves in 32 bits.
+  /// Two values of 16 bits.
   bool packed = false;
 
   bool isFloat() const { return kind >= Float; }

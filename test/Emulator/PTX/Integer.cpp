@@ -187,6 +187,27 @@ void decodeCarrying(Decoder &d, bool carriesOut) {
   d.finish(d.result(0, bits), value, bits);
 }
 
+template <typename T, typename Function>
+void mapPairs(Decoder &d, Function) {
+  d.map([](uint32_t a, uint32_t b) -> uint32_t {
+    auto part = [&](unsigned at) -> uint16_t { return Function()(T(a >> at), T(b >> at)); };
+    return part(0) | uint32_t{part(16)} << 16;
+  });
+}
+
+template <typename T>
+bool decodePairs(Decoder &d) {
+  if (d.opcode == "add")
+    mapPairs<T>(d, std::plus());
+  else if (d.opcode == "min")
+    mapPairs<T>(d, std::ranges::min);
+  else if (d.opcode == "max")
+    mapPairs<T>(d, std::ranges::max);
+  else
+    return false;
+  return true;
+}
+
 void decodeFunnelShift(Decoder &d) {
   int direction = d.takeOneOf({"l", "r"});
   int mode = d.takeOneOf({"wrap", "clamp"});
@@ -212,6 +233,8 @@ bool decodeInteger(Decoder &d) {
     return false;
   if (d.type.bits == 1)
     return decodeLogic<bool>(d);
+  if (d.type.packed)
+    return d.type.kind == Type::Signed ? decodePairs<int16_t>(d) : decodePairs<uint16_t>(d);
   bool known = true;
   if (d.opcode == "prmt") {
     d.map([](uint32_t a, uint32_t b, uint32_t c) { return permuteBytes(a, b, c); });

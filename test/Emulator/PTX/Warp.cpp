@@ -47,6 +47,24 @@ public:
                : reject(address, lane, "it is out of bounds in local or parameter memory");
   }
 
+  /// The common case, without a branch for each lane: all lie aligned in one global allocation.
+  bool findTogether(const uint64_t *__restrict bases, int64_t offset, LaneMask mask,
+                    LanePointers &pointers) {
+    unsigned first = std::countr_zero(mask);
+    if (!find(Space::Global, bases[first] + offset, first))
+      return false;
+    Region region = global;
+    uint64_t misalignment = bytes - 1;
+    uint64_t last = region.bytes - bytes;
+    uint64_t strays = 0;
+    for (uint64_t lane = 0; lane < warpSize; ++lane) {
+      uint64_t at = bases[lane] + offset - region.address;
+      strays |= (((at | (last - at)) >> 63) | (at & misalignment)) & -(uint64_t{mask} >> lane & 1);
+      pointers[lane] = reinterpret_cast<std::byte *>(reinterpret_cast<uintptr_t>(region.data) + at);
+    }
+    return strays == 0;
+  }
+
 private:
   std::byte *findGlobal(uint64_t address, unsigned lane) {
     global = regionOf(warp.block.launch.moduleData, moduleWindow);
@@ -103,6 +121,8 @@ std::optional<LaneMask> locate(Warp &warp, const Instruction &instruction, Space
                                LanePointers &pointers) {
   Locator locator(warp, instruction, bytes);
   const uint64_t *wide = warp.cells<uint64_t>(base);
+  if (space == Space::Global && base.wide && locator.findTogether(wide, offset, mask, pointers))
+    return 0;
   const uint32_t *narrow = warp.cells<uint32_t>(base);
   LaneMask shared = 0;
   for (; mask != 0; mask &= mask - 1) {
