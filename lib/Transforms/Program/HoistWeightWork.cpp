@@ -84,7 +84,8 @@ private:
     DenseSet<Value> readByRun(llvm::from_range, getReturn(function)->getOperands());
     DenseSet<Value> readByBind;
     BindSlice slice;
-    for (Operation *op : llvm::reverse(listOps(function))) {
+    SmallVector<Operation *> ops = listOps(function);
+    for (Operation *op : llvm::reverse(ops)) {
       auto isReadBy = [&](const DenseSet<Value> &read) {
         return llvm::any_of(op->getResults(), [&](Value result) { return read.contains(result); });
       };

@@ -149,7 +149,8 @@ struct SplitProducts : impl::SplitProductsBase<SplitProducts> {
     ProductSplitter splitter(getOperation());
     for (func::FuncOp function : getOperation().getOps<func::FuncOp>()) {
       // Backwards, because splitting erases the slices that follow a value.
-      for (Operation *op : llvm::reverse(listOps(function)))
+      SmallVector<Operation *> ops = listOps(function);
+      for (Operation *op : llvm::reverse(ops))
         if (op->getNumResults() == 1)
           splitter.splitIfUseful(op->getResult(0));
       eraseDeadOps(function);

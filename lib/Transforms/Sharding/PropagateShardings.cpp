@@ -46,7 +46,8 @@ void shareStateShardings(func::FuncOp function) {
 /// Drops reshards that ask for nothing, and gives each user its own copy of what is cheaper to make
 /// again than to move: values from nothing, and broadcasts.
 void freeValues(func::FuncOp function) {
-  for (Operation *op : llvm::reverse(listOps(function))) {
+  SmallVector<Operation *> ops = listOps(function);
+  for (Operation *op : llvm::reverse(ops)) {
     if (op->getNumResults() != 1 || getShardingAttr(op->getResult(0).getType()))
       continue;
     Value value = op->getResult(0);
