@@ -29,6 +29,8 @@ Status applyOption(const Option &option, std::string_view word, Words &rest) {
   if (option.takes == Option::Takes::Nothing)
     return hasValue ? Error("takes no value") : option.set({});
 
+  if (option.takes == Option::Takes::OptionalValue && !hasValue)
+    return option.set({});
   std::string_view value;
   if (hasValue)
     value = word.substr(option.name.size() + 1);

@@ -15,6 +15,8 @@ struct Option {
     Nothing,
     /// `--name VALUE` or `--name=VALUE`.
     Value,
+    /// `--name=VALUE`, or `--name` for an empty value.
+    OptionalValue,
     /// Values up to the next option, or the next word that looks like a program.
     Files,
   };

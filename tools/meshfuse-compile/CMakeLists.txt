@@ -1,2 +1,2 @@
 add_executable(meshfuse-compile meshfuse-compile.cpp)
-target_link_libraries(meshfuse-compile PRIVATE MeshfuseCompiler)
+target_link_libraries(meshfuse-compile PRIVATE MeshfuseCompiler MeshfuseCommandLine)

@@ -1,14 +1,31 @@
 #include "ElementEmitter.h"
 
 namespace meshfuse::codegen {
+namespace {
+
+/// An element that surely exists needs no guard, and so is shared with its unguarded uses.
+Element simplify(Graph &graph, Element element, const Shape &shape) {
+  bool exists = true;
+  for (auto [position, size] : llvm::zip_equal(element.index, shape)) {
+    if (size == 1)
+      position = {};
+    exists &= Range{0, size - 1}.contains(graph.rangeOf(position));
+  }
+  if (exists)
+    element.guard = graph.boolean(true);
+  return element;
+}
+
+} // namespace
 
 NodeId ElementEmitter::get(mlir::Value value, const Element &element) {
   // Nothing can want an element of an empty shard, so its memory is never touched.
   if (graph.integerValue(element.guard) == 0 || devices.localElements(value) == 0)
     return graph.constant(elementTypeOf(value), 0);
-  auto [answer, isNew] = answers.try_emplace({value.getAsOpaquePointer(), element});
+  auto [answer, isNew] = answers.try_emplace(
+      {value.getAsOpaquePointer(), simplify(graph, element, devices.localShape(value))});
   if (isNew)
-    answer->second = emit(value, element);
+    answer->second = emit(value, answer->first.second);
   return answer->second;
 }
 

@@ -56,8 +56,7 @@ NodeId emitRandomBits(ElementEmitter &emitter, RandomBitsOp op, const Element &e
   Index global = element.index;
   for (size_t dim = 0; dim < global.size(); ++dim)
     global[dim] = global[dim] + emitter.originOf(op, dim);
-  // A scalar can always be read, and without the guard it is read once.
-  Words key = splitWords(graph, emitter.get(op.getKey(), {{}, graph.boolean(true)}));
+  Words key = splitWords(graph, emitter.get(op.getKey(), {{}, element.guard}));
   Words counter = splitWords(graph, graph.valueOf(linearize(global, shapeOf(op))));
   Words bits = threefry(graph, key, counter);
   return elementTypeOf(op) == kWide ? joinWords(graph, bits)

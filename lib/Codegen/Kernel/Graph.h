@@ -76,6 +76,8 @@ public:
   /// The I64 node `id` as a term, and `affine` as an I64 node.
   Affine term(NodeId id) const;
   NodeId valueOf(const Affine &affine);
+  /// Everything, if `affine` may overflow.
+  Range rangeOf(const Affine &affine) const;
   /// An integer node as an index into `size` elements, with its arithmetic laid open. Where the
   /// node is out of range, so is the result.
   Affine asIndex(NodeId id, int64_t size);
@@ -96,7 +98,6 @@ private:
   NodeId intern(Node node, std::optional<Range> range = std::nullopt);
   std::optional<NodeId> foldComparison(Opcode opcode, NodeId lhs, NodeId rhs);
   std::optional<NodeId> foldIntegers(Opcode opcode, NodeId lhs, NodeId rhs);
-  Range rangeOf(const Affine &affine) const;
   NodeId valueToTest(const Affine &index, int64_t size);
   Affine congruentAffine(NodeId id, int depth);
   std::optional<LoopSplit> findSplit(const Affine &dividend, int64_t divisor) const;

@@ -48,7 +48,7 @@ Index reshapeIndex(Graph &graph, const Index &index, const Shape &shape, const S
         targetCount *= target[end++];
         continue;
       }
-      offset = shape[next] == 1 ? offset : offset * shape[next] + index[next];
+      offset = offset * shape[next] + index[next];
       count *= shape[next++];
     }
     for (size_t dim = end - 1; dim > first; --dim)

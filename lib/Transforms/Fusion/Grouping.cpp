@@ -91,6 +91,7 @@ EinsumOp matchBiasedProduct(Operation *op) {
     auto product = add.getOperand(side).getDefiningOp<EinsumOp>();
     auto bias = add.getOperand(1 - side).getDefiningOp<BroadcastOp>();
     if (product && bias && product->hasOneUse() && isFloat(elementTypeOf(product)) &&
+        elementTypeOf(product) != ElementType::F64 &&
         bias.getDims() == ArrayRef(bias.getType().getRank() - 1) &&
         shapeOf(bias.getInput()).back() == shapeOf(bias).back())
       return product;
