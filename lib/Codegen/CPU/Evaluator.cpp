@@ -13,6 +13,38 @@
 using namespace mlir;
 
 namespace meshfuse::codegen::cpu {
+namespace {
+
+/// `m` for `select(m == -infinity, anything, m)`, which guards wholly masked rows; otherwise `id`.
+NodeId withoutGuard(const KernelAnalysis &analysis, NodeId id) {
+  const Node &select = analysis.node(id);
+  if (select.opcode != Opcode::Select)
+    return id;
+  const Node &test = analysis.node(select.operands[0]);
+  auto isMinusInfinity = [&](NodeId operand) {
+    const Node &node = analysis.node(operand);
+    return node.opcode == Opcode::Constant && std::bit_cast<double>(node.bits) == -HUGE_VAL;
+  };
+  bool guards = test.opcode == Opcode::Eq &&
+                llvm::is_contained(test.operands, select.operands[2]) &&
+                llvm::any_of(test.operands, isMinusInfinity);
+  return guards ? select.operands[2] : id;
+}
+
+/// `x` if `node` is the F32 `exp(x - max x)`, whose argument is never above 0; otherwise null.
+const Node *findLogit(const KernelAnalysis &analysis, const Node &node) {
+  if (node.opcode != Opcode::Exp || node.type != ElementType::F32)
+    return nullptr;
+  const Node &shifted = analysis.node(node.operands[0]);
+  if (shifted.opcode != Opcode::Sub)
+    return nullptr;
+  const Node &max = analysis.node(withoutGuard(analysis, shifted.operands[1]));
+  bool isOwnMax = max.opcode == Opcode::Reduce && max.reduction == Reduction::Max &&
+                  max.operands[0] == shifted.operands[0];
+  return isOwnMax ? &analysis.node(shifted.operands[0]) : nullptr;
+}
+
+} // namespace
 
 Evaluator::Evaluator(const KernelAnalysis &analysis, const Tiling &tiling, VectorMath &math,
                      Value bufferTable, Value origins)
@@ -137,10 +169,8 @@ Value Evaluator::compute(NodeId id, const Point &point, Level &level) {
   }
   if (Value compared = compareIndices(node, point))
     return compared;
-  for (const SoftmaxStatistics &softmax : analysis.softmaxes())
-    if (softmax.exp == id && node.type == ElementType::F32)
-      return math.expOfNonPositive(operands[0],
-                                   analysis.node(softmax.value).opcode == Opcode::Select);
+  if (const Node *logit = findLogit(analysis, node))
+    return math.expOfNonPositive(operands[0], /*oftenMasked=*/logit->opcode == Opcode::Select);
   return math.emit(analysis.kernel(), id, operands);
 }
 

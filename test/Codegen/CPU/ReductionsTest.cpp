@@ -121,9 +121,12 @@ TEST_P(Reductions, Softmax) {
 
 TEST_P(Reductions, MaskedSoftmaxHasTheExponentialsOfAnyOtherKernel) {
   Sketch k({outer(150), inner(150)});
-  NodeId visible = k.op(Le, {k.index(at({0, 1})), k.index(at({1, 0}))});
-  NodeId logit = k.op(Select, {visible, k.load(F32, at({150, 1})), k.constant(F32, -HUGE_VAL)});
-  NodeId shifted = k.op(Sub, {logit, k.reduce(Reduction::Max, logit)});
+  NodeId visible = k.op(Lt, {k.index(at({0, 1})), k.index(at({1, 0}))});
+  NodeId hidden = k.constant(F32, -HUGE_VAL);
+  NodeId logit = k.op(Select, {visible, k.load(F32, at({150, 1})), hidden});
+  NodeId max = k.reduce(Reduction::Max, logit);
+  NodeId shift = k.op(Select, {k.op(Eq, {max, hidden}), k.constant(F32, 0), max});
+  NodeId shifted = k.op(Sub, {logit, shift});
   NodeId exp = k.op(Exp, {shifted});
   k.store(shifted, at({150, 1}));
   k.store(exp, at({150, 1}));
@@ -136,8 +139,8 @@ TEST_P(Reductions, MaskedSoftmaxHasTheExponentialsOfAnyOtherKernel) {
   plain.store(plain.op(Exp, {plain.load(F32, at({1}))}), at({1}));
   run(plain, arguments, want);
   EXPECT_TRUE(got == want);
-  EXPECT_EQ(got[0], 1);
-  EXPECT_EQ(got[1], 0);
+  EXPECT_EQ(sums[0], 0);
+  EXPECT_EQ(sums[1], 1);
 }
 
 TEST_P(Reductions, NormaliseACachedActivation) {
