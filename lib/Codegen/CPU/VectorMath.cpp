@@ -89,6 +89,11 @@ Formula expBelowZero(Formula x) {
   return expOfRemainder(r, 0x1p-64) * powerOfTwo(exponent);
 }
 
+Formula sigmoid(Formula x) {
+  Formula decay = expBelowZero(abs(x).apply(Opcode::Neg));
+  return select(x.as(I32) < 0, decay, 1) / (decay + 1);
+}
+
 Formula expm1(Formula x) {
   auto [exponent, r] = reduceByLn2(atMost(atLeast(x, -20), 89), 126);
   Formula halfScale = powerOfTwo(exponent);
@@ -242,6 +247,8 @@ Value VectorMath::applyFloat(Opcode opcode, ElementType type, ValueRange operand
     return log1p(x).value();
   case Opcode::Tanh:
     return tanh(x).value();
+  case Opcode::Sigmoid:
+    return cpu::sigmoid(x).value();
   case Opcode::Erf:
     return erf(x).value();
   case Opcode::Sin:
