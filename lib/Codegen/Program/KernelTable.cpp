@@ -18,26 +18,27 @@ std::string describeOp(mlir::Operation *op) {
   return name;
 }
 
-bool onlyMovesElements(mlir::Operation *op) {
+/// Fusion kinds ascend from ops that only move elements to those that shape a kernel.
+FusionKind getKind(mlir::Operation &op) {
   auto fusible = llvm::dyn_cast<FusibleOpInterface>(op);
-  return fusible &&
-         llvm::is_contained({FusionKind::View, FusionKind::Indexing}, fusible.getFusionKind());
+  return std::max(fusible ? fusible.getFusionKind() : FusionKind::Alone, FusionKind::Indexing);
 }
 
 } // namespace
 
 std::string describeKernel(KernelOp kernel) {
-  bool onlyMoves = llvm::all_of(kernel.getBody()->without_terminator(),
-                                [](mlir::Operation &op) { return onlyMovesElements(&op); });
-  std::vector<std::string> names;
+  std::vector<std::pair<std::string, FusionKind>> ops;
   for (mlir::Operation &op : kernel.getBody()->without_terminator())
-    if ((onlyMoves || !onlyMovesElements(&op)) && !llvm::is_contained(names, describeOp(&op)))
-      names.push_back(describeOp(&op));
-  if (names.size() > kMostNamedOps) {
-    names.resize(kMostNamedOps);
-    names.back() = "etc";
-  }
-  return names.empty() ? "copy" : llvm::join(names, "+");
+    if (std::pair entry(describeOp(&op), getKind(op)); !llvm::is_contained(ops, entry))
+      ops.push_back(entry);
+  auto onlyMoves = [](const auto &op) { return op.second == FusionKind::Indexing; };
+  if (!llvm::all_of(ops, onlyMoves))
+    std::erase_if(ops, onlyMoves);
+  bool isCut = ops.size() > kMostNamedOps;
+  while (isCut && ops.size() >= kMostNamedOps)
+    ops.erase(llvm::min_element(ops, llvm::less_second()));
+  return ops.empty() ? "copy"
+                     : llvm::join(llvm::make_first_range(ops), "+") + (isCut ? "+etc" : "");
 }
 
 int32_t KernelTable::add(LoweredKernel::Body body, std::vector<int64_t> bufferBytes,
