@@ -111,6 +111,10 @@ RowPlan planRows(KernelCode &code, const KernelAnalysis &analysis, const Traffic
     plan.rowsPerThread = powerBelow(std::min(plan.packetsPerChunk / packets, spare));
   }
   planSplits(plan);
+  // With two blocks on a multiprocessor, one loads while the other computes.
+  const int64_t points = (plan.chunks > 0 ? 2 * plan.packetsPerChunk : packets) * plan.lanes;
+  if (plan.threads == kLargestTeam && traffic.fitsInHalfTheRegisters(points))
+    plan.residentBlocks = 2;
 
   plan.passes = planPasses(analysis, plan.chunks > 0);
   if (plan.splits == 1)

@@ -28,6 +28,7 @@ struct RowPlan {
   int64_t lanes = 1;
   int64_t team = 1;
   int64_t threads = 0;
+  int residentBlocks = 1;
   /// In packets. More than one only for short rows.
   int64_t rowsPerThread = 1;
   /// A thread's packets in each chunk, and the whole chunks of a row. What follows them is the

@@ -28,7 +28,8 @@ public:
   RowEmitter(KernelCode &code, const KernelAnalysis &analysis, const Traffic &traffic,
              const RowPlan &plan, StringRef name, bool walks)
       : analysis(analysis), traffic(traffic), plan(plan),
-        t(code, name, plan.rowBlocks() * (walks ? plan.splits : 1), plan.threads),
+        t(code, name, plan.rowBlocks() * (walks ? plan.splits : 1), plan.threads,
+          plan.residentBlocks),
         team(t, plan.team, plan.minor == kColumnDim),
         evaluator(t, analysis, plan.minor, plan.lanes), split(t.blockId() / plan.rowBlocks()),
         firstColumn(team.member() * plan.columnLanes()) {

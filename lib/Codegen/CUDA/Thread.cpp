@@ -21,7 +21,8 @@ int64_t KernelCode::reserveWorkspace(int64_t bytes) {
 
 int64_t widthOf(Value packet) { return std::max<int64_t>(lanesOf(packet), 1); }
 
-Thread::Thread(KernelCode &code, StringRef strategy, int64_t blocks, int64_t threads)
+Thread::Thread(KernelCode &code, StringRef strategy, int64_t blocks, int64_t threads,
+               int residentBlocks)
     : ImplicitLocOpBuilder(code.module.getLoc(), code.module.getContext()), code(code),
       launch(code.kernel.launches.size()) {
   const std::string symbol = concat(code.name, "_", launch, "_", strategy.str());
@@ -39,10 +40,8 @@ Thread::Thread(KernelCode &code, StringRef strategy, int64_t blocks, int64_t thr
   function->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(), getUnitAttr());
   function->setAttr(NVVM::NVVMDialect::getMaxntidAttrName(),
                     getDenseI32ArrayAttr({int32_t(threads), 1, 1}));
-  // Left to itself, ptxas delays loads to save registers, and so to fit more blocks. That is only
-  // worth it where blocks are so large that one might otherwise have a multiprocessor to itself.
-  if (threads <= kBlockThreads)
-    function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(), getI32IntegerAttr(1));
+  // Without this, ptxas delays loads, and even spills, to fit more blocks.
+  function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(), getI32IntegerAttr(residentBlocks));
   setInsertionPointToStart(function.addEntryBlock(*this));
   setInsertionPoint(LLVM::ReturnOp::create(*this, ValueRange()));
 

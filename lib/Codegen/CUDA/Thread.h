@@ -41,8 +41,10 @@ struct Pointer {
 /// Grids and blocks have one dimension. A "packet" is a scalar or a short vector.
 class Thread : public mlir::ImplicitLocOpBuilder {
 public:
-  /// Adds a launch to `code`, and begins its function, whose name ends with `strategy`.
-  Thread(KernelCode &code, llvm::StringRef strategy, int64_t blocks, int64_t threads);
+  /// Adds a launch to `code`, and begins its function, whose name ends with `strategy`. It keeps
+  /// to the registers that let `residentBlocks` blocks share a multiprocessor.
+  Thread(KernelCode &code, llvm::StringRef strategy, int64_t blocks, int64_t threads,
+         int residentBlocks = 1);
   Thread(const Thread &) = delete;
 
   /// Its place in the block, and the block's in the grid.

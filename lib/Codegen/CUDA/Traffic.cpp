@@ -14,6 +14,7 @@ constexpr int64_t kBytesInFlight = 64;
 /// The registers for a thread's data. As many again remain for addresses and arithmetic.
 constexpr int64_t kDataRegisters = 64;
 constexpr int64_t kUnrolledInstructions = 3072;
+constexpr int64_t kSimpleInstructions = 64;
 /// An access is a stream unless another reaches this many times as far.
 constexpr int64_t kStreamRatio = 16;
 
@@ -72,7 +73,6 @@ Traffic::Traffic(const KernelAnalysis &analysis) : analysis(analysis) {
   };
   for (const Store &store : kernel.stores)
     add(store.address, store.mask, store.buffer, kNoNode);
-  int64_t instructions = 1;
   for (NodeId id : closureOf(analysis, rootsOf(kernel.stores))) {
     const Node &node = analysis.node(id);
     if (node.opcode == Opcode::Load)
@@ -88,7 +88,8 @@ Traffic::Traffic(const KernelAnalysis &analysis) : analysis(analysis) {
 
   for (const Access &access : large)
     loadedBytes += access.load == kNoNode ? 0 : byteWidth(access.type);
-  const int64_t words = std::max({wordsKeptBetweenPasses(), ceilDiv(loadedBytes, 4), int64_t(2)});
+  keptWords = wordsKeptBetweenPasses();
+  const int64_t words = std::max({keptWords, ceilDiv(loadedBytes, 4), int64_t(2)});
   most = powerBelow(std::min(kDataRegisters / words, kUnrolledInstructions / instructions));
 }
 
@@ -138,6 +139,14 @@ int64_t Traffic::lanesAlong(int dim, int64_t limit) const {
 int64_t Traffic::lanesDividing(int dim, int64_t limit) const {
   const int64_t extent = analysis.kernel().dims[dim].extent;
   return extent == 0 ? 1 : lanesAlong(dim, std::gcd(extent, limit));
+}
+
+bool Traffic::fitsInHalfTheRegisters(int64_t points) const {
+  const bool isSimple = instructions <= kSimpleInstructions &&
+                        std::ranges::all_of(analysis.kernel().nodes, [](const Node &node) {
+                          return byteWidth(node.type) <= 4;
+                        });
+  return isSimple && points * std::max(4 * keptWords, loadedBytes) <= 4 * kDataRegisters / 2;
 }
 
 int64_t Traffic::pointsInFlight() const {

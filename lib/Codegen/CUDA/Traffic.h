@@ -36,6 +36,8 @@ public:
   int64_t pointsInFlight() const;
   /// How many it can take before it runs short of registers or its code grows too long.
   int64_t mostPoints() const { return most; }
+  /// Whether that many points are sure to need no more than 64 registers.
+  bool fitsInHalfTheRegisters(int64_t points) const;
 
 private:
   int64_t wordsKeptBetweenPasses() const;
@@ -43,6 +45,8 @@ private:
   const KernelAnalysis &analysis;
   std::vector<Access> large;
   int64_t loadedBytes = 0;
+  int64_t keptWords = 0;
+  int64_t instructions = 1;
   int64_t most = 1;
 };
 
