@@ -94,14 +94,19 @@ TEST(ExchangeStaging, IsNothingForContiguousMessages) {
 }
 
 TEST(ExchangeStaging, CoversReductionsThatNcclCannotDo) {
-  Exchange allReduce = {whole({kB}), whole()};
+  // Three addends, with and without a second group that must get the same bits.
+  EXPECT_EQ((Exchange{whole({kB}), whole()}.stagingBytes(0)), 12 * 12 * 4);
+  Exchange allReduce = {whole({kA, kB}), whole()};
   EXPECT_EQ(allReduce.stagingBytes(0), 0);
+  allReduce.source.type = allReduce.target.type = ElementType::BF16;
+  EXPECT_EQ(allReduce.stagingBytes(0), 12 * 12 * 2);
+  allReduce.source.type = allReduce.target.type = ElementType::F32;
   allReduce.source.sharding.partialKind = Reduction::Max;
   EXPECT_EQ(allReduce.stagingBytes(0), 12 * 12 * 4);
   allReduce.source.type = allReduce.target.type = ElementType::I32;
   EXPECT_EQ(allReduce.stagingBytes(0), 0);
 
-  EXPECT_EQ((Exchange{whole({kB}), onGrid({{kB}, {}})}.stagingBytes(0)), 0);
+  EXPECT_EQ((Exchange{whole({kA}), onGrid({{kA}, {}})}.stagingBytes(0)), 0);
   EXPECT_EQ((Exchange{whole({kB}), onGrid({{}, {kB}})}.stagingBytes(0)), 2 * 12 * 12 * 4);
   Mesh line = meshOf({3});
   EXPECT_EQ(
