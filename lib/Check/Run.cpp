@@ -78,9 +78,12 @@ Expected<Report> runCase(const Platform &platform, const Case &testCase,
       const Expectation &wanted = testCase.runs[run][i];
       Expected<double> error = compare(results[i], wanted);
       report.passed = report.passed && error.ok();
-      report.text += concat("  ", describeResult(testCase, run, i), " (",
-                            describeType(wanted.tensor.type(), wanted.tensor.shape()),
-                            "): ", describeOutcome(error, wanted), "\n");
+      report.text +=
+          concat("  ", describeResult(testCase, run, i), " (",
+                 describeType(wanted.tensor.type(), wanted.tensor.shape()), "): ",
+                 error.ok() && results[i].devices().empty() ? "held by other processes"
+                                                            : describeOutcome(error, wanted),
+                 "\n");
       if (options.printShards) {
         MF_ASSIGN(std::string shards, describeShards(results[i]));
         report.text += shards;
