@@ -257,7 +257,9 @@ ncclResult_t ncclCommAbort(ncclComm_t comm) {
     if (!comm)
       return {};
     MF_TRY(communicators().check(comm, ncclInvalidArgument));
-    comm->discardMessages();
+    // If all its work has ended, its peers may still need the last messages.
+    if (comm->job || comm->error != ncclSuccess || !allDone(comm->outstanding))
+      comm->discardMessages();
     return release(comm);
   });
 }

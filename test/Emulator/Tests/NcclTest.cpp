@@ -191,7 +191,6 @@ TEST(Nccl, RulesOfIssueHold) {
 TEST(Nccl, NonBlockingCallsMustBePolled) {
   World world(3, false);
   Rank &last = world.ranks[2];
-  EXPECT_REPORT(last.allReduce(1), ncclInvalidArgument, "previous call is in progress");
   world.poll();
   // Ranks 2 and 0, in that order.
   std::vector<ncclComm_t> children(3);
@@ -200,6 +199,7 @@ TEST(Nccl, NonBlockingCallsMustBePolled) {
   };
   EXPECT_EQ(world.group(split), ncclInProgress);
   EXPECT_EQ(children[0], nullptr);
+  EXPECT_REPORT(last.allReduce(1), ncclInvalidArgument, "previous call is in progress");
   world.poll();
   auto broadcast = [&](Rank &r) {
     r.comm = children[r.index];
