@@ -56,11 +56,12 @@ Verdict checkTogether(const std::vector<Call> &calls) {
   return {};
 }
 
-/// The injected fault: GPU 0 issues each pair of transfers in the wrong order.
+/// The injected fault: GPU 0 issues each pair of its transfers in the wrong order.
 Verdict enqueueSwapped(Machine &machine, CUstream stream, Work work) {
   static auto &held = *new std::optional<Work>;
   if (!held) {
     held = std::move(work);
+    held->graphToken.reset();
     return {};
   }
   MF_TRY(machine.enqueue(stream, std::move(work)));

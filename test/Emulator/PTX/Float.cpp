@@ -58,7 +58,7 @@ std::optional<Operation> findExtremum(Decoder &d) {
 
 std::optional<Operation> findApproximation(std::string_view op) {
   if (op == "div")
-    return binary([](auto a, auto b) { return a * flushed(1 / b); });
+    return binary([](auto a, auto b) { return std::abs(b) > 0x1p126F ? a * (0 / b) : a / b; });
   if (op == "rsqrt")
     return unary([](auto a) { return 1 / std::sqrt(a); });
   if (op == "ex2")

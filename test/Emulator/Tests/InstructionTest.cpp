@@ -73,6 +73,7 @@ TEST(Instructions, Floats) {
          {"setp.ltu.f32 %p0, 0f7FC00000, 0f3F800000; selp.b32 %r0, 1, 0, %p0;", 1},
          {"copysign.f32 %r0, 0fBF800000, 0f40000000;", 0xc0000000},
          {"ex2.approx.ftz.f32 %r0, 0fC3020000;", 0},
+         {"div.approx.f32 %r0, 0f00000006, 0f00000002;", 0x40400000},
          {"div.approx.f32 %r0, 0f7F000000, 0f7F000000;", 0}});
 }
 
