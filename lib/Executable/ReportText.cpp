@@ -10,6 +10,8 @@ namespace {
 
 using Row = std::vector<std::string>;
 
+constexpr size_t kLongestDeviceList = 24;
+
 /// "768 B", "1.5 MiB".
 std::string describeBytes(int64_t bytes) {
   constexpr std::array kUnits = {"KiB", "MiB", "GiB", "TiB", "PiB"};
@@ -26,10 +28,12 @@ std::string countOf(int64_t count, const char *noun) {
   return concat(count, " ", noun, count == 1 ? "" : "s");
 }
 
-/// "0-3, 6" from ascending ids.
+/// "0-3, 6" from ascending ids. A long list ends in a count.
 std::string describeDevices(const std::vector<DeviceId> &devices) {
   std::string text;
   for (size_t first = 0, last = 0; first < devices.size(); first = ++last) {
+    if (text.size() > kLongestDeviceList)
+      return concat(text, " and ", devices.size() - first, " more");
     while (last + 1 < devices.size() && devices[last + 1] == devices[last] + 1)
       ++last;
     text +=
@@ -48,7 +52,8 @@ std::string tabulate(const std::vector<Row> &rows) {
   for (const Row &row : rows) {
     std::string line;
     for (size_t column = 0; column < row.size(); ++column)
-      line += "  " + row[column] + std::string(widths[column] - row[column].size(), ' ');
+      if (widths[column] > 0)
+        line += "  " + row[column] + std::string(widths[column] - row[column].size(), ' ');
     text += line.substr(0, line.find_last_not_of(' ') + 1) + "\n";
   }
   return text;
@@ -59,7 +64,8 @@ std::string shorten(const std::string &location) {
   return location.substr(location.rfind('/') + 1);
 }
 
-Row describeStep(const Step &step, const StepCosts &costs) {
+Row describeStep(const Executable &executable, const Program &program, const Step &step,
+                 const StepCosts &costs) {
   if (auto found = costs.kernels.find(&step); found != costs.kernels.end()) {
     const KernelReport &kernel = found->second;
     return {kernel.implementation, kernel.name,
@@ -72,7 +78,9 @@ Row describeStep(const Step &step, const StepCosts &costs) {
         "transfer", start.kind,
         concat("moves ", describeBytes(start.bytes), " for ", describeBytes(start.tensorBytes))};
   }
-  return {"", step.name, ""};
+  if (const auto *wait = std::get_if<WaitStep>(&step.action))
+    return {"wait", program.steps[wait->start].name, ""};
+  return {"call", "@" + executable.programs[std::get<CallStep>(step.action).program].name, ""};
 }
 
 /// Whether step `index` adds nothing to the line of the step before it: a wait that follows its
@@ -85,13 +93,14 @@ bool continuesLine(const Program &program, size_t index) {
   return call && previous && call->program == previous->program;
 }
 
-std::string describeProgram(const Program &program, const StepCosts &costs) {
+std::string describeProgram(const Executable &executable, const Program &program,
+                            const StepCosts &costs) {
   std::vector<Row> rows;
   for (size_t first = 0, end = 1; first < program.steps.size(); first = end++) {
     while (end < program.steps.size() && continuesLine(program, end))
       ++end;
     const Step &step = program.steps[first];
-    Row &row = rows.emplace_back(describeStep(step, costs));
+    Row &row = rows.emplace_back(describeStep(executable, program, step, costs));
     if (std::holds_alternative<CallStep>(step.action) && end - first > 1)
       row.back() = concat(end - first, " times");
     row.push_back(shorten(step.location));
@@ -140,7 +149,7 @@ std::string reportAsText(const Executable &executable) {
   for (uint32_t index = 0; index < executable.programs.size(); ++index)
     text += concat("@", executable.programs[index].name,
                    index == executable.bindProgram ? ", once when the weights are bound\n" : "\n",
-                   describeProgram(executable.programs[index], costs), "\n");
+                   describeProgram(executable, executable.programs[index], costs), "\n");
   return text + describeDevices(report.devices);
 }
 

@@ -31,7 +31,7 @@ func.func @main(%x: !left, %w: !right {mf.weight}, %start: !whole) -> !whole {
 
 // CHECK-DAG: , once when the weights are bound
 // CHECK-DAG: generated neg reads 192 B, writes 192 B
-// CHECK-DAG: call layer{{.*}} 2 times
+// CHECK-DAG: call @layer{{.*}} 2 times
 // CHECK: device 0: 5 kernels, 2 communications, receives 768 B
 // CHECK-NEXT: weights 192 B, prepared 192 B, inputs 384 B, outputs 288 B, scratch
 // CHECK-NEXT: devices 1-2, each: 5 kernels, 2 communications, receives 768 B
