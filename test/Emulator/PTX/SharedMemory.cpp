@@ -34,8 +34,8 @@ bool SharedMemory::precedes(const Mark &mark, unsigned thread) const {
          mark.time < warpSyncTime[warp];
 }
 
-const SharedMemory::Mark *SharedMemory::findRace(const History &history, unsigned thread,
-                                                 Access access) const {
+inline const SharedMemory::Mark *SharedMemory::findRace(const History &history, unsigned thread,
+                                                        Access access) const {
   const Mark &write = history.write;
   if (access == Access::FinishCopy)
     return nullptr;
@@ -68,6 +68,10 @@ bool SharedMemory::record(const std::byte *data, uint32_t bytes, unsigned thread
                           uint32_t line) {
   History *history = &histories[(data - contents.data()) >> grainShift];
   for (History *end = history + (bytes >> grainShift); history != end; ++history) {
+    // Most accesses read what a barrier has published and other warps have read already.
+    if (access == Access::Read && history->read.crowd == Crowd::ManyWarps &&
+        history->read.time >= blockSyncTime)
+      continue;
     if (const Mark *earlier = findRace(*history, thread, access)) [[unlikely]] {
       describe(*earlier);
       return false;

@@ -30,7 +30,7 @@ public:
   Locator(Warp &warp, const Instruction &instruction, uint32_t bytes)
       : warp(warp), instruction(instruction), bytes(bytes) {}
 
-  std::byte *find(Space space, uint64_t address, unsigned lane) {
+  [[gnu::always_inline]] std::byte *find(Space space, uint64_t address, unsigned lane) {
     if (address & (bytes - 1)) [[unlikely]]
       return reject(address, lane, "it is misaligned", Fault::MisalignedAddress);
     if (space == Space::Global)
@@ -66,7 +66,7 @@ public:
   }
 
 private:
-  std::byte *findGlobal(uint64_t address, unsigned lane) {
+  [[gnu::noinline]] std::byte *findGlobal(uint64_t address, unsigned lane) {
     global = regionOf(warp.block.launch.moduleData, moduleWindow);
     if (global.holds(address, bytes))
       return global.at(address);
