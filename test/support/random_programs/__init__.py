@@ -1,0 +1,1 @@
+"""Seeded random programs, meshes and shardings, and the shrinking of those that fail."""
