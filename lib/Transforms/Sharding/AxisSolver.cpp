@@ -294,6 +294,8 @@ private:
     const Assignment &assignment = state.choice->assignment;
     for (auto [operand, sharding] : llvm::zip_equal(op->getOperands(), assignment.operands)) {
       values[operand].addDemand(sharding);
+      // It counted on users that are yet to choose, and must see whether they share after all.
+      state.isStale |= changed && values[operand].undecidedUses > 0;
       if (changed && operand.getDefiningOp())
         opStates[operand.getDefiningOp()].isStale = true;
     }

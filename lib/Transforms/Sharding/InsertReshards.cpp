@@ -83,6 +83,13 @@ private:
     return cost;
   }
 
+  bool allServe(ValueRange values, ArrayRef<Sharding> needed) {
+    return std::equal(values.begin(), values.end(), needed.begin(), [&](Value value, const Sharding &sharding) {
+      return serves(meshes.getLayout(value), sharding);
+    });
+  }
+
+  /// The assignment that the op has already, or else the one that is cheapest to reach.
   Assignment choose(Operation *op, const ShardingRule &rule) {
     SmallVector<Hint> hints;
     for (OpResult result : op->getResults())
@@ -91,6 +98,9 @@ private:
       hints.push_back(
           {&getSharding(operand.get()), operand.getOperandNumber(), /*isResult=*/false});
     auto assignments = enumerateAssignments(op, rule, hints);
+    for (const Assignment &assignment : assignments)
+      if (allServe(op->getOperands(), assignment.operands) && allServe(op->getResults(), assignment.results))
+        return assignment;
     auto costs = llvm::map_to_vector(assignments, [&](auto &option) { return price(op, option); });
     return assignments[llvm::min_element(costs) - costs.begin()];
   }
