@@ -2,9 +2,9 @@
 //
 //   build/bin/meshfuse-check examples/cross_entropy.mlir
 //
-// No device ever holds all the logits. Only one number for each token crosses devices, three times:
-// the largest logit, the sum of exponentials, and the label's logit. The 1001 words split unevenly,
-// as 251, 250, 250 and 250.
+// No device ever holds all the logits. Three numbers for each token cross devices, in two
+// all-reduces: the largest logit and the label's logit together, and then the sum of exponentials.
+// The 1001 words split unevenly, as 251, 250, 250 and 250.
 
 mf.mesh @mesh = <["vocabulary"=4]>
 

@@ -103,7 +103,7 @@ def test_too_few_gpus(run, write, emulator_env):
 
 
 def test_custom_call_is_refused(run, write):
-    call = 'mf.custom_call "mine"(%a) : (!rows) -> !rows'
+    call = 'mf.custom_call "mine"(%a) factors "ab->ab" : (!rows) -> !rows'
     program = write("p.mlir", DOUBLE.replace("mf.add %a, %b : !rows", call))
     error = only_error(run("meshfuse-check", program, status=1))
     assert (

@@ -3,7 +3,7 @@
 The same cases test the reference interpreter against NumPy, and each target against the reference.
 """
 
-from . import collectives, elementwise, generators, indexing, layout, products, reductions
+from . import collectives, elementwise, generators, indexing, large, layout, products, reductions
 from .programs import Case, write_batches
 
 FAMILIES = {
@@ -18,6 +18,7 @@ FAMILIES = {
     "scan": reductions.scan,
     "einsum": products.einsum,
     "attention": products.attention,
+    "large": large.cases,
     "moves": collectives.moves,
     "combines": collectives.combines,
 }

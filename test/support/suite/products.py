@@ -86,18 +86,22 @@ def make_mask(values, kind, shape, dtype):
     return np.where(keep, values.random.uniform(-2, 2, shape), -np.inf).astype(dtype)
 
 
+def attention_case(values, dtype, sizes, masking, causal, scale):
+    batch, queries, keys, heads, key_heads, depth, value_depth = sizes
+    operands = [
+        values.ordinary((batch, queries, heads, depth), dtype, -2, 2),
+        values.ordinary((batch, keys, key_heads, depth), dtype, -2, 2),
+        values.ordinary((batch, keys, key_heads, value_depth), dtype, -1, 2),
+    ]
+    mask = make_mask(values, *masking, dtype) if masking else None
+    want = narrow(attend(*map(wide, operands), mask, causal, scale), dtype)
+    op = "mf.attention {0}, {1}, {2}" + (", {3}" if masking else "")
+    op += "" if causal is None else f" causal {causal}"
+    op += "" if scale is None else f" scale {scale}"
+    return Case(op, [*operands, mask] if masking else operands, want)
+
+
 def attention():
     values = Values()
-    for dtype, (sizes, masking, causal, scale) in itertools.product(FLOATS, ATTENTIONS):
-        batch, queries, keys, heads, key_heads, depth, value_depth = sizes
-        operands = [
-            values.ordinary((batch, queries, heads, depth), dtype, -2, 2),
-            values.ordinary((batch, keys, key_heads, depth), dtype, -2, 2),
-            values.ordinary((batch, keys, key_heads, value_depth), dtype, -1, 2),
-        ]
-        mask = make_mask(values, *masking, dtype) if masking else None
-        want = narrow(attend(*map(wide, operands), mask, causal, scale), dtype)
-        op = "mf.attention {0}, {1}, {2}" + (", {3}" if masking else "")
-        op += "" if causal is None else f" causal {causal}"
-        op += "" if scale is None else f" scale {scale}"
-        yield Case(op, [*operands, mask] if masking else operands, want)
+    for dtype, form in itertools.product(FLOATS, ATTENTIONS):
+        yield attention_case(values, dtype, *form)
