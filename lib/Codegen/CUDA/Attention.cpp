@@ -96,7 +96,7 @@ public:
   AttentionEmitter(KernelCode &code, const AttentionKernel &kernel, const AttentionPlan &plan)
       : k(kernel), plan(plan), resultSlot(code.bufferCount - 1),
         t(code, isHalf(k.type) ? "attention_mma" : "attention_fma",
-          k.batch * k.keyHeads * plan.splits * plan.rowTiles, plan.threads()),
+          k.batch * k.keyHeads * plan.splits * plan.rowTiles, plan.threads(), plan.residentBlocks),
         softmax{t, plan.exponentFactor},
         products(isHalf(k.type) ? tensorCoreProducts(t, plan) : fmaProducts(t, plan)) {
     // Under a causal mask the last rows have the most to do, so they start first.

@@ -89,6 +89,8 @@ AttentionTiling tileForFma(const AttentionKernel &kernel, int64_t rows) {
   if (rows <= 8) {
     tiling.rowsPerThread = 1;
     tiling.team = tiling.keysPerTile = kWarpSize;
+    // Such a thread holds little, and ptxas would fill the spare registers by unrolling.
+    tiling.residentBlocks = int(2 * kBlockThreads / tiling.threads());
   }
   tiling.valueDepth =
       roundUp(kernel.valueDepth, tiling.team * columnRunFor(kernel.valueDepth, tiling.team));

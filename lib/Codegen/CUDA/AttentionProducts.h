@@ -23,6 +23,8 @@ struct AttentionTiling {
   /// The depths, rounded up. Tiles hold zeros beyond the true ones.
   int64_t depth = 0;
   int64_t valueDepth = 0;
+  /// As for a Thread.
+  int residentBlocks = 1;
 
   int64_t threads() const { return rowsPerBlock / rowsPerThread * team; }
 };

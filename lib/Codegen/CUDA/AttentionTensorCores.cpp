@@ -134,7 +134,9 @@ AttentionTiling tileForTensorCores(const AttentionKernel &kernel, int64_t rows) 
   // Two A tiles for each warp halve the reads of shared memory, where the registers allow it and
   // enough blocks remain.
   const int64_t largeTiles = kernel.batch * kernel.keyHeads * (rows / (8 * kSide));
-  if (largeTiles >= kMultiprocessors && deepest <= 128 && kernel.maskStrides.empty()) {
+  const bool copiesWide = kernel.depth % 8 == 0 && kernel.valueDepth % 8 == 0;
+  if (largeTiles >= kMultiprocessors && deepest <= 128 && copiesWide &&
+      kernel.maskStrides.empty()) {
     tiling.rowsPerBlock *= 2;
     tiling.rowsPerThread *= 2;
   }

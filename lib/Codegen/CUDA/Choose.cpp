@@ -75,11 +75,13 @@ void emitPoints(KernelCode &code, const LoopKernel &kernel, std::vector<int> dim
   // The largest store decides; the others follow it or go with the transposed loads.
   stores.resize(1);
   const int minor = cheapestDim(analysis, dims, stores);
+  // A transpose may do one store of a point before it loads what another needs.
+  const bool mayTranspose = !kernel.inPlace || kernel.stores.size() == 1;
   for (const Access &access : traffic.streams()) {
     auto along = std::ranges::find_if(dims, [&](int dim) {
       return analysis.movementOf(*access.address, dim) == Movement::Contiguous;
     });
-    if (kernel.inPlace || along == dims.end() ||
+    if (!mayTranspose || along == dims.end() ||
         analysis.movementOf(*access.address, minor) != Movement::Strided)
       continue;
     std::vector<int> loadDims{*along};

@@ -7,6 +7,8 @@ namespace {
 
 /// A block of this size may still use 128 registers for each thread.
 constexpr int64_t kLargestTeam = 512;
+/// In each chunk. Few enough that two such blocks fit on a multiprocessor.
+constexpr int64_t kPointsInLargestTeam = 16;
 constexpr int64_t kMostPackets = 8;
 /// A team reads at least this many neighbouring bytes, if the row has them.
 constexpr int64_t kLineBytes = 128;
@@ -30,6 +32,8 @@ void planAlongRows(RowPlan &plan, const Traffic &traffic, bool readsOnce) {
   if (plan.team == 2 * kWarpSize && packets <= kWarpSize * mostPackets)
     plan.team = kWarpSize;
   plan.threads = std::max(plan.team, kBlockThreads / 2);
+  if (plan.team == kLargestTeam)
+    plan.packetsPerChunk = std::min(plan.packetsPerChunk, kPointsInLargestTeam / plan.lanes);
 }
 
 /// Neighbouring threads take neighbouring rows.

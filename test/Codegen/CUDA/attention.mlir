@@ -64,7 +64,8 @@ func.func @main(%q: tensor<1x65x2x256xbf16>,
                 %m: tensor<1x2x65x66xbf16>)
     -> tensor<1x65x2x256xbf16> {
   %y = mf.attention %q, %k, %v, %m
-      : (tensor<1x65x2x256xbf16>, tensor<1x66x1x256xbf16>, tensor<1x66x1x256xbf16>, tensor<1x2x65x66xbf16>)
+      : (tensor<1x65x2x256xbf16>, tensor<1x66x1x256xbf16>, tensor<1x66x1x256xbf16>,
+         tensor<1x2x65x66xbf16>)
       -> tensor<1x65x2x256xbf16>
   return %y : tensor<1x65x2x256xbf16>
 }
@@ -134,7 +135,8 @@ func.func @main(%q: tensor<1x1x2x256xf32>,
                 %m: tensor<1x1x1x515xi1>)
     -> tensor<1x1x2x40xf32> {
   %y = mf.attention %q, %k, %v, %m
-      : (tensor<1x1x2x256xf32>, tensor<1x515x1x256xf32>, tensor<1x515x1x40xf32>, tensor<1x1x1x515xi1>)
+      : (tensor<1x1x2x256xf32>, tensor<1x515x1x256xf32>, tensor<1x515x1x40xf32>,
+         tensor<1x1x1x515xi1>)
       -> tensor<1x1x2x40xf32>
   return %y : tensor<1x1x2x40xf32>
 }

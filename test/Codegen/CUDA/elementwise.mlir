@@ -97,10 +97,38 @@ func.func @main(%a: tensor<4096xi8>, %b: tensor<4096xi8>) -> tensor<4096xi1> {
 
 // -----
 
-// Only libdevice's sine and cosine use local memory.
+// Dividing a packet by one number gives the bits of a full division, from zero to infinity.
+// CHECK-NEXT: elementwise [ld.global.nc.b32 ld.global.nc.v4.b32 st.global.b32]
+func.func @main(%x: tensor<48x256xf32>, %s: tensor<48xf32>) -> tensor<48x256xi1> {
+  %i = mf.iota dim 1 : tensor<48x256xf32>
+  %j = mf.iota dim 0 : tensor<48xf32>
+  %middle = mf.constant dense<140.0> : tensor<48x256xf32>
+  %half = mf.constant dense<24.0> : tensor<48xf32>
+  %k = mf.sub %i, %middle : tensor<48x256xf32>
+  %l = mf.sub %j, %half : tensor<48xf32>
+  %ek = mf.exp %k : tensor<48x256xf32>
+  %el = mf.exp %l : tensor<48xf32>
+  %a = mf.mul %x, %ek : tensor<48x256xf32>
+  %b = mf.mul %s, %el : tensor<48xf32>
+  %same = mf.broadcast %b dims [0] : tensor<48xf32> to tensor<48x256xf32>
+  %always = mf.compare eq %x, %x : (tensor<48x256xf32>, tensor<48x256xf32>) -> tensor<48x256xi1>
+  %each = mf.select %always, %same, %x
+      : (tensor<48x256xi1>, tensor<48x256xf32>, tensor<48x256xf32>) -> tensor<48x256xf32>
+  %quick = mf.div %a, %same : tensor<48x256xf32>
+  %full = mf.div %a, %each : tensor<48x256xf32>
+  %y = mf.compare eq %quick, %full : (tensor<48x256xf32>, tensor<48x256xf32>) -> tensor<48x256xi1>
+  return %y : tensor<48x256xi1>
+}
+
+// -----
+
+// Only libdevice's sine and cosine use local memory. Each kernel has its own copy of their table.
 // CHECK-NEXT: elementwise [ld.global.b32 ld.global.nc.v4.b32 ld.local.b32 st.global.v4.b32
 // CHECK-SAME: st.local.b32]
-func.func @main(%x: tensor<512xf32>) -> tensor<512xf32> {
+// CHECK-NEXT: elementwise [ld.global.b32 ld.global.nc.v4.b32 ld.local.b32 st.global.v4.b32
+// CHECK-SAME: st.local.b32]
+func.func @main(%x: tensor<512xf32>, %w: tensor<1024xf32>) -> (tensor<512xf32>, tensor<1024xf32>) {
   %y = mf.sin %x : tensor<512xf32>
-  return %y : tensor<512xf32>
+  %z = mf.cos %w : tensor<1024xf32>
+  return %y, %z : tensor<512xf32>, tensor<1024xf32>
 }

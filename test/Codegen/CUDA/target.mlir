@@ -10,6 +10,7 @@
 
 // RUN: meshfuse-compile %s --target cuda --arch sm_90 --dump-kernels %t/hopper
 // RUN: cat %t/hopper/*.ptx | FileCheck %s --check-prefixes=SM90,EXACT
+// RUN: ptxas -arch sm_90 %t/hopper/*.ptx -o %t/kernel.cubin
 // SM90: .version 7.8
 // SM90-NEXT: .target sm_90
 
@@ -28,7 +29,8 @@
 // ABSENT-SAME: install the CUDA Toolkit, or set CUDA_HOME
 
 // A kernel that does not use libdevice does not need it.
-// RUN: sed 's/mf.erf/mf.sqrt/' %s | env CUDA_HOME=%t meshfuse-compile - --target cuda -o %t/out.mfx
+// RUN: sed 's/mf.erf/mf.sqrt/' %s \
+// RUN:   | env CUDA_HOME=%t meshfuse-compile - --target cuda -o %t/out.mfx
 
 // RUN: sed 's/tensor<4x/tensor<40000000000000x/g' %s \
 // RUN:   | not meshfuse-compile - --target cuda -o %t/out.mfx 2>&1 | FileCheck %s --check-prefix=GRID

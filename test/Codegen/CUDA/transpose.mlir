@@ -48,6 +48,17 @@ func.func @main(%x: tensor<2x3xi1>) -> tensor<3x2xi1> {
 
 // -----
 
+// An update in place may be transposed too.
+// CHECK-NEXT: transpose [bar ld.global.v4.b32 ld.shared.b32 st.global.v4.b32 st.shared.b32]
+func.func @main(%w: tensor<72x100xf32> {mf.alias = 0}, %g: tensor<100x72xf32>)
+    -> tensor<72x100xf32> {
+  %t = mf.transpose %g dims [1, 0] : tensor<100x72xf32> to tensor<72x100xf32>
+  %y = mf.sub %w, %t : tensor<72x100xf32>
+  return %y : tensor<72x100xf32>
+}
+
+// -----
+
 // Where the last dimension stays, shared memory is not needed.
 // CHECK-NEXT: elementwise [ld.global.nc.v4.b32 st.global.v4.b32]
 func.func @main(%x: tensor<16x4x64xf32>) -> tensor<4x16x64xf32> {

@@ -1,8 +1,8 @@
 """Compiles each part of an MLIR file for CUDA, and prints one line for each launch.
 
 The line has the launch's strategy and, in brackets, the instructions by which it reaches memory and
-other threads. It ends with "i64" if the launch divides or compares 64-bit indices. Every kernel
-must assemble for sm_80 and sm_90 without spills.
+other threads. It ends with "i64" if the launch divides or compares 64-bit indices. The module that
+the driver would load must assemble for sm_80 and sm_90 without spills.
 """
 
 import re
@@ -26,12 +26,13 @@ def describe(entry):
 
 
 def launches(program, folder):
-    command = ["meshfuse-compile", "-", "--target", "cuda", "--dump-kernels", folder]
+    executable, module = Path(folder, "program.mfx"), Path(folder, "module.ptx")
+    command = ["meshfuse-compile", "-", "--target", "cuda", "-o", executable]
     subprocess.run(command, input=program, text=True, check=True)
-    for path in sorted(Path(folder).glob("*.ptx")):
-        for arch in ("sm_80", "sm_90"):
-            subprocess.run(["ptxas", *STRICT, "-arch", arch, path, "-o", "/dev/null"], check=True)
-        yield from map(describe, path.read_text().split(".entry ")[1:])
+    module.write_bytes(re.search(rb"\.version[\t\n -~]*\n}\n", executable.read_bytes())[0])
+    for arch in ("sm_80", "sm_90"):
+        subprocess.run(["ptxas", *STRICT, "-arch", arch, module, "-o", "/dev/null"], check=True)
+    return map(describe, module.read_text().split(".entry ")[1:])
 
 
 for part in Path(sys.argv[1]).read_text().split("// -----"):
