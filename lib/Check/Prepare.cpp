@@ -61,6 +61,8 @@ Expected<std::vector<HostTensor>> readArguments(FuncOp main, const ArgumentSourc
   MF_ASSIGN(std::vector<BoxReader> readers, gatherArguments(describeArguments(main), sources));
   std::vector<HostTensor> arguments;
   for (auto [read, argument] : llvm::zip_equal(readers, main.getArguments())) {
+    if (Status fits = reference::checkHostHolds(shapeOf(argument).vec()); !fits.ok())
+      return fits.error().at(describeLocation(argument.getLoc()));
     MF_ASSIGN(HostTensor whole, read(Box::whole(shapeOf(argument))));
     arguments.push_back(whole);
   }

@@ -5,8 +5,6 @@
 #include "Evaluate.h"
 #include "meshfuse/Dialect/Program.h"
 
-#include <unistd.h>
-
 namespace meshfuse::reference {
 namespace {
 
@@ -29,22 +27,13 @@ void finish(mlir::Operation *op, Operands operands, Tensor &result) {
   for (Element &element : result.elements)
     element = narrow(element, result.type);
 
-  // Float types are numbered from the most precise to the least, and none is below them all.
+  // Float types are numbered from the most precise to the least, and an empty optional is lower.
   static_assert(ElementType::F64 < ElementType::F32 && ElementType::F32 < ElementType::F16 &&
                 ElementType::F16 < ElementType::BF16);
   for (const Tensor *operand : operands)
     result.roundedIn = std::max(result.roundedIn, operand->roundedIn);
   if (isFloat(result.type) && (result.roundedIn || mayRoundDifferently(op)))
     result.roundedIn = std::max(result.roundedIn, std::optional(result.type));
-}
-
-Expected<Tensor> allocateFor(mlir::Value value) {
-  Shape shape = shapeOf(value).vec();
-  int64_t memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  if (elementCount(shape) > memory / 2 / int64_t{sizeof(Element)})
-    return Error("a tensor of shape ", toString(shape),
-                 " is too large for the reference interpreter, which holds it whole");
-  return Tensor(elementTypeOf(value), shape);
 }
 
 class Interpreter {
@@ -96,8 +85,8 @@ private:
   Expected<std::vector<Shared>> compute(mlir::Operation *op, Operands operands) {
     std::vector<Tensor> results;
     for (mlir::Value value : op->getResults()) {
-      MF_ASSIGN(Tensor result, allocateFor(value));
-      results.push_back(std::move(result));
+      MF_TRY(checkHostHolds(shapeOf(value).vec()));
+      results.emplace_back(elementTypeOf(value), shapeOf(value).vec());
     }
     MF_TRY(evaluate(op, operands, results));
     std::vector<Shared> shared;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <unistd.h>
 
 namespace meshfuse::reference {
 namespace {
@@ -111,6 +112,14 @@ Element identityOf(Reduction reduction, ElementType type) {
   if (reduction == Reduction::Max)
     return isFloat(type) ? Element(-kInfinity) : Element(lowest(type));
   return isFloat(type) ? Element(kInfinity) : Element(highest(type));
+}
+
+Status checkHostHolds(const Shape &shape) {
+  int64_t memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  if (elementCount(shape) > memory / 2 / int64_t{sizeof(Element)})
+    return Error("a tensor of shape ", toString(shape),
+                 " is too large for the reference interpreter, which holds it whole");
+  return {};
 }
 
 Tensor::Tensor(ElementType type, Shape shape)

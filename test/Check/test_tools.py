@@ -1,5 +1,6 @@
 """meshfuse-check and meshfuse-replay as a user meets them, with right and wrong input."""
 
+import itertools
 import re
 
 import numpy as np
@@ -68,6 +69,23 @@ def test_missing_program(run):
 def test_wrong_program(run, write):
     program = write("p.mlir", DOUBLE.replace("mf.add %a, %b", "mf.add %a, %c"))
     assert "p.mlir:4:19: use of undeclared" in only_error(run("meshfuse-check", program, status=1))
+
+
+def test_argument_that_the_host_cannot_hold(run, write):
+    program = write("p.mlir", DOUBLE.replace("3x2", "1000000x1000000"))
+    error = only_error(run("meshfuse-check", program, status=1))
+    assert "p.mlir:3:17: a tensor of shape [1000000, 1000000] is too large" in error
+
+
+def test_calls_that_nest_too_deeply(run, write):
+    def function(name, body):
+        return f"func.func @{name}() {{\n  {body}\n  return\n}}\n"
+
+    names = ["main", *(f"f{depth}" for depth in range(64))]
+    callers = [function(a, f"mf.call @{b}() : () -> ()") for a, b in itertools.pairwise(names)]
+    program = write("p.mlir", "".join(callers) + function(names[-1], ""))
+    error = only_error(run("meshfuse-check", program, status=1))
+    assert re.search(r"p.mlir:\d+:3: calls nest deeper than the limit of 64", error)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,8 @@
 """The conformance suite on each target, against the reference interpreter."""
 
+import re
+
+import numpy as np
 import pytest
 from support.suite import FAMILIES, write_batches
 
@@ -23,3 +26,14 @@ def test_reaches_every_collective(report, tmp_path, family):
     write_batches(cases, tmp_path / family, batch=len(cases))
     kinds = {step["kind"] for step in report(tmp_path / f"{family}.mlir")["communications"]}
     assert kinds >= COLLECTIVES[family]
+
+
+def test_has_every_op(pytestconfig):
+    """A new op needs its cases. The other files hold calls, and the ops that the compiler makes."""
+    defined = set()
+    for family in ["Elementwise", "Generator", "Layout", "Indexing", "Reduction"]:
+        source = pytestconfig.rootpath / f"include/meshfuse/Dialect/{family}Ops.td"
+        defined.update(re.findall(r'^def \w+Op : \w+<"(\w+)"', source.read_text(), re.MULTILINE))
+    with np.errstate(all="ignore"):
+        tested = {case.op.split()[0] for cases in FAMILIES.values() for case in cases()}
+    assert tested == {f"mf.{name}" for name in [*defined, "reshard"]}

@@ -149,3 +149,18 @@ func.func @main(%a: !rows {mf.alias = 0}, %b: !whole) -> !whole {
 func.func @main(%a: tensor<4xf32> {mf.alias = 0}, %b: tensor<4xf32> {mf.alias = 0}) -> tensor<4xf32> {
   return %a : tensor<4xf32>
 }
+
+// -----
+
+// expected-error @+1 {{'mf.bind' must be an array of i64}}
+module attributes {mf.bind = 1} {}
+
+// -----
+
+// expected-error @+1 {{'mf.classes' must be an array}}
+module attributes {mf.classes = 1} {}
+
+// -----
+
+// expected-error @+1 {{'mf.scratch' must be a buffer}}
+module attributes {mf.scratch = 1} {}

@@ -5,6 +5,7 @@
 
 #include "meshfuse/Layout/Box.h"
 #include "meshfuse/Layout/ElementType.h"
+#include "meshfuse/Support/Error.h"
 
 #include <bit>
 #include <optional>
@@ -55,6 +56,9 @@ struct Tensor {
   /// the way to this tensor. None if it must give the very same numbers.
   std::optional<ElementType> roundedIn;
 };
+
+/// Fails if a tensor of `shape` would take more than half of the host's memory.
+Status checkHostHolds(const Shape &shape);
 
 using Index = std::vector<int64_t>;
 
