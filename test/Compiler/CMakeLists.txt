@@ -1,1 +1,2 @@
 meshfuse_unit_test(CompilerTest CompilerTest.cpp LINK MeshfuseCompiler)
+meshfuse_unit_test(ReshardBoundsTest ReshardBoundsTest.cpp LINK MeshfuseCompiler)

@@ -1,7 +1,6 @@
 """Every layout of a matrix on a 2x2x2 mesh, and programs that reshard between layouts."""
 
 import itertools
-import math
 
 CUBE = 'mf.mesh @cube = <["a"=2, "b"=2, "c"=2]>\n'
 EVEN, UNEVEN = (16, 24), (13, 7)
@@ -43,16 +42,3 @@ def reshard_program(pairs, shape=EVEN, dtype="f32", meshes=CUBE):
         f"{meshes}func.func @main({arguments}) -> ({', '.join(targets)}) {{\n"
         f"{body}  return {values} : {', '.join(targets)}\n}}\n"
     )
-
-
-def held_elements(layout, shape, device):
-    """The elements that `device` of the cube holds, worked out from the rule for splits alone."""
-    coordinates = dict(zip("abc", (device >> 2, device >> 1 & 1, device & 1), strict=True))
-    ranges = []
-    for size, axes in zip(shape, layout, strict=True):
-        indices = range(size)
-        for axis in axes:
-            half = math.ceil(len(indices) / 2)
-            indices = indices[half:] if coordinates[axis] else indices[:half]
-        ranges.append(indices)
-    return set(itertools.product(*ranges))
