@@ -53,7 +53,9 @@ def write_products() -> str:
 
 
 def run(*command: str | Path, stdin: str = "") -> str:
-    return subprocess.run(command, input=stdin, stdout=subprocess.PIPE, text=True, check=True).stdout
+    return subprocess.run(
+        command, input=stdin, stdout=subprocess.PIPE, text=True, check=True
+    ).stdout
 
 
 def time_compile(tools: Path, text: str, output: Path) -> float:

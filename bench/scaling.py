@@ -81,10 +81,14 @@ def main() -> None:
         output = Path(folder, "output")
         for name, write in [("block", write_block), ("uneven all-to-all", write_all_to_all)]:
             few, many = (
-                processor_seconds([tools / "meshfuse-compile", "-", "-o", output], write(devices), 5)
+                processor_seconds(
+                    [tools / "meshfuse-compile", "-", "-o", output], write(devices), 5
+                )
                 for devices in (8, 4096)
             )
-            print(f"{name}: 8 devices {few:.3f} s; 4,096 devices {many:.3f} s; ratio {many / few:.2f}")
+            print(
+                f"{name}: 8 devices {few:.3f} s; 4,096 devices {many:.3f} s; ratio {many / few:.2f}"
+            )
         for ops in (1000, 10_000, 100_000):
             command = [tools / "meshfuse-opt", "--mf-pipeline", "--emit-bytecode", "-o", output]
             seconds = processor_seconds(command, write_layers(ops), 1)

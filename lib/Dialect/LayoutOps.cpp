@@ -37,6 +37,38 @@ SmallVector<int64_t> permute(ArrayRef<int64_t> values, ArrayRef<int64_t> indices
   return llvm::map_to_vector(indices, [&](int64_t index) { return values[index]; });
 }
 
+/// Neighbouring dimensions of a reshape's input and of its result that hold the same elements.
+struct ReshapeGroup {
+  /// The first dimension on each side.
+  size_t from = 0;
+  size_t to = 0;
+  int64_t elements = 1;
+};
+
+/// A dimension of size 1 that has no counterpart is in no group, and an empty tensor has none.
+SmallVector<ReshapeGroup> findReshapeGroups(ReshapeOp op) {
+  ArrayRef<int64_t> from = shapeOf(op.getInput());
+  ArrayRef<int64_t> to = shapeOf(op.getResult());
+  SmallVector<ReshapeGroup> groups;
+  size_t i = elementCount(from) == 0 ? from.size() : 0;
+  size_t j = 0;
+  while (i < from.size() && j < to.size()) {
+    if ((from[i] == 1) != (to[j] == 1)) {
+      ++(from[i] == 1 ? i : j);
+      continue;
+    }
+    ReshapeGroup &group = groups.emplace_back(ReshapeGroup{i, j, from[i]});
+    ++i;
+    for (int64_t covered = to[j++]; covered != group.elements;) {
+      if (group.elements < covered)
+        group.elements *= from[i++];
+      else
+        covered *= to[j++];
+    }
+  }
+  return groups;
+}
+
 /// However one repeated value is rearranged, it stays that value.
 LogicalResult rearrangeSplat(Operation *op, PatternRewriter &rewriter) {
   auto constant = getUnshardedProducer<ConstantOp>(op->getOperand(0));
@@ -138,39 +170,45 @@ LogicalResult ReshapeOp::verify() {
   return verifyKeepsElementType(*this);
 }
 
-// The two shapes fall into groups of dimensions with equal products. The first dimensions of a
-// group's two sides share their greatest common divisor as a factor, and the rest stay whole.
+// The first dimensions of a group's two sides share their greatest common divisor as a factor, and
+// the rest stay whole. Without such a divisor, their shards end at different elements.
 ShardingRule ReshapeOp::getShardingRule() {
   ShardingRule rule = ShardingRule::whole(*this);
   rule.commuteWithAll();
-  ArrayRef<int64_t> from = shapeOf(getInput());
-  ArrayRef<int64_t> to = shapeOf(getResult());
-  if (elementCount(from) == 0)
-    return rule;
-
-  size_t i = 0;
-  size_t j = 0;
-  while (i < from.size() && j < to.size()) {
-    if ((from[i] == 1) != (to[j] == 1)) {
-      ++(from[i] == 1 ? i : j);
+  for (ReshapeGroup group : findReshapeGroups(*this)) {
+    int64_t from = shapeOf(getInput())[group.from];
+    int64_t to = shapeOf(getResult())[group.to];
+    int64_t common = std::gcd(from, to);
+    if (common == 1 && from != to) {
+      rule.operands[0][group.from] = rule.results[0][group.to] =
+          rule.addFactor(to, Factor::Kind::Exchanged);
       continue;
     }
-    int64_t common = std::gcd(from[i], to[j]);
-    if (common > 1 || from[i] == 1) {
-      int factor = rule.addFactor(common).factor;
-      rule.operands[0][i] = {factor, from[i] / common};
-      rule.results[0][j] = {factor, to[j] / common};
-    }
-    int64_t fromProduct = from[i++];
-    int64_t toProduct = to[j++];
-    while (fromProduct != toProduct) {
-      if (fromProduct < toProduct)
-        fromProduct *= from[i++];
-      else
-        toProduct *= to[j++];
-    }
+    int factor = rule.addFactor(common).factor;
+    rule.operands[0][group.from] = {factor, from / common};
+    rule.results[0][group.to] = {factor, to / common};
   }
   return rule;
+}
+
+// With each group as one dimension, the two sides differ only in their units.
+Value ReshapeOp::distribute(OpBuilder &builder, MeshTable &meshes) {
+  auto flatten = [&](Value value, size_t ReshapeGroup::*side) {
+    const TensorLayout &layout = meshes.getLayout(value);
+    Shape shape;
+    Sharding sharding = layout.sharding;
+    sharding.dims.clear();
+    for (ReshapeGroup group : findReshapeGroups(*this)) {
+      shape.push_back(group.elements);
+      sharding.dims.push_back(layout.sharding.dims[group.*side]);
+      sharding.dims.back().unit *= group.elements / layout.shape[group.*side];
+    }
+    return meshes.getType(RankedTensorType::get(shape, getType().getElementType()), sharding);
+  };
+  TensorBuilder build(builder, getLoc());
+  Value flat = build.create<ReshapeOp>(flatten(getInput(), &ReshapeGroup::from), getInput());
+  flat = build.create<ReshardOp>(flatten(getResult(), &ReshapeGroup::to), flat);
+  return build.create<ReshapeOp>(getType(), flat);
 }
 
 OpFoldResult ReshapeOp::fold(FoldAdaptor) { return foldToInput(*this); }

@@ -179,7 +179,7 @@ Status writeSafetensors(const std::string &path, const std::map<std::string, Hos
   // With the widest types first, every tensor is aligned.
   std::vector<std::pair<std::string, HostTensor>> ordered(tensors.begin(), tensors.end());
   std::ranges::sort(ordered, std::greater(),
-                           [](const auto &named) { return byteWidth(named.second.type()); });
+                    [](const auto &named) { return byteWidth(named.second.type()); });
   json header = json::object();
   std::vector<HostTensor> contents;
   int64_t offset = 0;

@@ -36,7 +36,9 @@ def reshard_program(pairs, shape=EVEN, dtype="f32", meshes=CUBE):
     )
     numbers = range(len(sources))
     arguments = ", ".join(f"%in{n}: {sources[n]}" for n in numbers)
-    body = "".join(f"  %out{n} = mf.reshard %in{n} : {sources[n]} to {targets[n]}\n" for n in numbers)
+    body = "".join(
+        f"  %out{n} = mf.reshard %in{n} : {sources[n]} to {targets[n]}\n" for n in numbers
+    )
     values = ", ".join(f"%out{n}" for n in numbers)
     return (
         f"{meshes}func.func @main({arguments}) -> ({', '.join(targets)}) {{\n"

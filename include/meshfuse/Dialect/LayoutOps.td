@@ -40,7 +40,7 @@ def MF_TransposeOp : MF_LayoutOp<"transpose"> {
   let hasCanonicalizeMethod = 1;
 }
 
-def MF_ReshapeOp : MF_LayoutOp<"reshape", "View"> {
+def MF_ReshapeOp : MF_LayoutOp<"reshape", "View", ["distribute"]> {
   let summary = "The same elements in row-major order, in another shape";
   let description = [{
     ```mlir

@@ -139,7 +139,9 @@ class Builder:
             return f"[{', '.join(nested(sizes[1:]) for _ in range(sizes[0]))}]"
 
         stored = 0 < math.prod(shape) < 64 and self.rng.random() < 0.5
-        return self.add(f"mf.constant dense<{nested(shape if stored else ())}>", [], shape, dtype, 3)
+        return self.add(
+            f"mf.constant dense<{nested(shape if stored else ())}>", [], shape, dtype, 3
+        )
 
     def indices(self, shape, size):
         """Mostly in range, with some below and above."""
@@ -205,7 +207,9 @@ class Builder:
             starts.append(self.rng.randint(0, size // 2) if cut else 0)
             steps.append(self.rng.choice([1, 1, 1, 2, 3]) if cut else 1)
             most = len(range(starts[-1], size, steps[-1]))
-            shape.append(self.rng.choice([most, self.rng.randint(most // 2, most)]) if cut else most)
+            shape.append(
+                self.rng.choice([most, self.rng.randint(most // 2, most)]) if cut else most
+            )
         suffix = f" steps {steps}" if max(steps, default=1) > 1 else ""
         self.add(f"mf.slice {{0}} starts {starts}{suffix}", [x], shape)
 
@@ -237,7 +241,9 @@ class Builder:
     def op_pad(self, x):
         require(x.dtype != "i1")
         starts = [self.rng.choice([0, 0, 1, 3]) for _ in x.shape]
-        shape = [n + low + self.rng.choice([0, 0, 2]) for n, low in zip(x.shape, starts, strict=True)]
+        shape = [
+            n + low + self.rng.choice([0, 0, 2]) for n, low in zip(x.shape, starts, strict=True)
+        ]
         value = f"{literal(self.rng.choice([0, 3]), x.dtype)} : {x.dtype}"
         self.add(f"mf.pad {{0}} starts {starts} value ({value})", [x], shape, bound=x.bound + 3)
 
@@ -288,7 +294,9 @@ class Builder:
         product = self.add(op, [x, y], shape, bound=x.bound * y.bound * terms)
         if shape and self.rng.random() < 0.4:
             bias = self.like(shape[-1:], x.dtype)
-            self.op_binary(product, self.add(f"mf.broadcast {{0}} dims [{len(out) - 1}]", [bias], shape))
+            self.op_binary(
+                product, self.add(f"mf.broadcast {{0}} dims [{len(out) - 1}]", [bias], shape)
+            )
 
     def lookup(self, x):
         """Indices into `x`, the attributes of the lookup, and the shape of what it finds."""
@@ -332,7 +340,9 @@ class Builder:
         callee = Function(name, parameters, [result], inline=self.rng.random() < 0.2)
         for _ in range(self.rng.randint(1, 2)):
             operands = [x, self.like(shapes[1], x.dtype)]
-            call = self.add(f"mf.call @{name}({{0}}, {{1}})", operands, last.shape, last.dtype, last.bound)
+            call = self.add(
+                f"mf.call @{name}({{0}}, {{1}})", operands, last.shape, last.dtype, last.bound
+            )
             call.callee = callee
             x = call if (call.shape, call.dtype) == (x.shape, x.dtype) else x
 
