@@ -97,6 +97,8 @@ class Packer:
         return [f"{name}/{part}" for part in range(len(os.listdir(self.kit / "checks" / name)))]
 
     def pack_code(self) -> None:
+        if b"libcuda.so" not in (self.tools / "meshfuse-run").read_bytes():
+            sys.exit("the tools were built without the CUDA runtime: see docs/gpu.md")
         (self.kit / "bin").mkdir()
         for tool in ["meshfuse-run", "meshfuse-replay"]:
             execute("strip", "-o", self.kit / "bin" / tool, self.tools / tool)

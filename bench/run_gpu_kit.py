@@ -83,8 +83,8 @@ def run_checks(pool: ThreadPoolExecutor, plan: dict[str, Jobs]) -> list[Row]:
         told = {name: future.result() for name, future in started[row].items()}
         count = sum(programs for programs, _ in jobs.values())
         failures = failures_among(told)
-        failed = f"; {len(failures)} of their {len(jobs)} groups failed" if failures else ""
-        rows.append(judged(row, f"{count} programs{failed}", failures))
+        failed = f"; failed groups: {len(failures)} of {len(jobs)}" if failures else ""
+        rows.append(judged(row, f"programs: {count}{failed}", failures))
     return rows
 
 
@@ -121,7 +121,7 @@ def run_suite(stages: Stages, reference: dict[str, Figures]) -> tuple[list[Row],
 def run_all(stages: Stages, is_emulated: bool) -> tuple[list[Row], dict[str, Any]]:
     card = attempt(stages.identify_card)
     rows = [card_row(card, is_emulated)]
-    # Most of a check's time is the driver's, compiling PTX on one core.
+    # Each job holds a CUDA context, so their number is bounded.
     pool = ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), 16))
     reference = None if is_emulated else pool.submit(stages.run_peer, "reference")
     rows += run_checks(pool, plan_checks(stages, is_emulated))

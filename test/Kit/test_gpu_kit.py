@@ -1,10 +1,12 @@
 """The GPU kit passes under emulation far from the checkout, and fails when it should."""
 
+import io
 import json
 import os
 import shutil
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,7 @@ import pytest
 from gpu_kit import host, report, tensors
 from gpu_kit.contents import on_one_device
 from gpu_kit.processes import Runner
+from gpu_kit.stages import Stages
 from workloads import GPU_SIZES, NAMES
 
 PACK = Path(__file__).resolve().parents[2] / "bench" / "pack_gpu_kit.py"
@@ -103,6 +106,23 @@ def test_a_wrong_or_missing_result_fails_only_its_row(short_kit, run_kit):
     done, rows = run_kit(short_kit, "--emulated")
     assert done.returncode == 1
     assert with_verdict(rows, "FAILED") == {"conformance", "suite at reduced sizes"}
+
+
+@pytest.mark.parametrize(
+    ("summary", "status", "failure"),
+    [("0 errors", 0, None), ("2 errors", 3, "exit status 3"), ("2 errors", 0, "did not print")],
+)
+def test_the_sanitizer_must_report_nothing(tmp_path, monkeypatch, summary, status, failure):
+    sanitizer = tmp_path / "compute-sanitizer"
+    sanitizer.write_text(
+        f"#!/bin/sh\necho 1 of 1 programs passed; echo ERROR SUMMARY: {summary}; exit {status}\n"
+    )
+    sanitizer.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    log = io.StringIO()
+    with pytest.raises(tensors.Failure, match=failure) if failure else nullcontext():
+        Stages(tmp_path, None, tmp_path, Runner(log)).sanitize("memcheck", ["matmul"])
+    assert "compute-sanitizer --tool memcheck" in log.getvalue()
 
 
 def test_packing_leaves_another_folder_alone(tmp_path):
