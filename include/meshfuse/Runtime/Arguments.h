@@ -36,6 +36,9 @@ Expected<DistributedArguments> distributeArguments(const Platform &platform,
                                                    const Executable &executable,
                                                    std::span<const BoxReader> readers);
 
+/// The number of the argument whose `mf.name` is `name`.
+Expected<size_t> findArgument(const Executable &executable, std::string_view name);
+
 /// `argument 2 ("bias", at model.mlir:3:7)`.
 std::string describeArgument(const Executable &executable, size_t argument);
 

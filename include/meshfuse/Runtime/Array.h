@@ -35,12 +35,14 @@ public:
                               std::shared_ptr<const void> owner = {});
   /// Shards whose contents are undefined.
   static Expected<Array> allocate(const Platform &platform, const TensorLayout &layout);
+  static Expected<Array> zeros(const Platform &platform, const TensorLayout &layout);
 
   const Platform &platform() const;
   const TensorLayout &layout() const;
   /// The devices of the mesh that this process drives, in mesh order.
   const std::vector<DeviceId> &devices() const;
-  /// The address of the shard on `device`; may be null if it has none, or an empty one.
+  /// The address of the shard on `device`; null if it has none, or if the array was donated. It may
+  /// be null for an empty shard.
   void *data(DeviceId device) const;
 
   /// A dense copy of one local shard.
@@ -48,12 +50,25 @@ public:
   /// A dense copy of the whole tensor, with addends reduced. The devices must be local.
   Expected<HostTensor> assemble() const;
 
+  /// These overwrite the shards where they are, which is how state is reset or restored. Nothing
+  /// else may use the array meanwhile.
+  Status assign(const HostTensor &tensor);
+  Status assign(const BoxReader &read);
+  Status setToZero();
+
+  /// Whether this array, or a copy of it, was given up to a run. Only its platform, layout and
+  /// devices remain; every other use is an error.
+  bool isDonated() const;
+  /// Another array over the same shards, which a donation of this one leaves intact. Hold one for
+  /// as long as you hold an address from `data`.
+  Expected<Array> share() const;
+
 private:
   struct Storage;
-  explicit Array(std::shared_ptr<const Storage> storage) : storage(std::move(storage)) {}
+  explicit Array(std::shared_ptr<Storage> storage) : storage(std::move(storage)) {}
   friend class ArrayPool;
 
-  std::shared_ptr<const Storage> storage;
+  std::shared_ptr<Storage> storage;
 };
 
 } // namespace meshfuse

@@ -13,6 +13,7 @@ class ProcessGroup;
 
 namespace runtime {
 class Backend;
+class MemoryLedger;
 } // namespace runtime
 
 struct PlatformOptions {
@@ -40,8 +41,19 @@ public:
   /// Whether this process drives `device`.
   bool isLocal(DeviceId device) const;
 
+  /// The bytes that arrays and executors hold on `device` now, or on all local devices. Wrapped
+  /// memory and the workspaces of libraries and transports are not counted.
+  int64_t allocatedBytes(DeviceId device) const;
+  int64_t allocatedBytes() const;
+
+  /// CUDA: orders all later runs, binding and copies on `device` after the work that is now in
+  /// `stream`, a CUstream of its GPU's primary context. Does not block on that work. Since those
+  /// calls return when they are complete, what the host enqueues afterwards follows them.
+  Status waitForStream(DeviceId device, void *stream) const;
+
   /// For the runtime's own use.
   runtime::Backend &backend() const;
+  runtime::MemoryLedger &ledger() const;
 
   bool operator==(const Platform &) const = default;
 
