@@ -4,13 +4,18 @@
 
 #include "Addends.h"
 #include "Widen.h"
+#include "meshfuse/Executable/Report.h"
 #include "meshfuse/Runtime/Arguments.h"
 #include "meshfuse/Runtime/Executor.h"
+#include "meshfuse/Runtime/Gather.h"
+#include "meshfuse/Runtime/MpiGroup.h"
 
 #include <iomanip>
 
 namespace meshfuse::check {
 namespace {
+
+constexpr std::string_view kPassed = "passed\n";
 
 Expected<DistributedArguments> distribute(const Platform &platform, const Case &testCase,
                                           uint64_t seed) {
@@ -20,6 +25,8 @@ Expected<DistributedArguments> distribute(const Platform &platform, const Case &
     const Tensor &tensor = executable.tensors[executable.arguments[i]];
     MF_ASSIGN(Array array, distributeWithRandomAddends(platform, testCase.arguments[i],
                                                        tensor.layout, seed + i));
+    if (Status same = confirmReplicas(array); !same.ok())
+      return same.error().at(describeArgument(executable, i));
     (tensor.role == Role::Weight ? arguments.weights : arguments.inputs).push_back(array);
   }
   return arguments;
@@ -61,6 +68,39 @@ Expected<std::string> describeShards(const Array &array) {
   return text.str();
 }
 
+Status judgeResult(const Array &result, const Expectation &wanted, const std::string &name,
+                   const RunOptions &options, Report &report) {
+  Expected<double> error = compare(result, wanted);
+  report.passed = report.passed && error.ok();
+  report.text +=
+      concat("  ", name, " (", describeType(wanted.tensor.type(), wanted.tensor.shape()), "): ",
+             error.ok() && result.devices().empty() ? "held by other processes"
+                                                    : describeOutcome(error, wanted),
+             "\n");
+  if (options.printShards) {
+    MF_ASSIGN(std::string shards, describeShards(result));
+    report.text += shards;
+  }
+  return {};
+}
+
+/// Compares the bytes that the transport counted in the latest run with the compiler's report.
+Status judgeTraffic(const Executor &executor, const RunOptions &options, Report &report) {
+  MF_ASSIGN(auto counted, gatherCounts(executor.platform(), executor.receivedBytes()));
+  for (const DeviceReport &device : makeReport(executor.executable()).devices) {
+    auto found = counted.find(device.device);
+    if (found == counted.end())
+      continue;
+    bool agrees = found->second == device.receivedBytes;
+    report.passed = report.passed && agrees;
+    if (options.printBytes || !agrees)
+      report.text +=
+          concat("  device ", device.device, " received ", found->second, " bytes",
+                 agrees ? "" : concat(": WRONG: the report says ", device.receivedBytes), "\n");
+  }
+  return {};
+}
+
 } // namespace
 
 Expected<Report> runCase(const Platform &platform, const Case &testCase,
@@ -75,22 +115,18 @@ Expected<Report> runCase(const Platform &platform, const Case &testCase,
   for (size_t run = 0; run < testCase.runs.size(); ++run) {
     MF_ASSIGN(std::vector<Array> results, executor->run(arguments.inputs));
     for (size_t i = 0; i < results.size(); ++i) {
-      const Expectation &wanted = testCase.runs[run][i];
-      Expected<double> error = compare(results[i], wanted);
-      report.passed = report.passed && error.ok();
-      report.text +=
-          concat("  ", describeResult(testCase, run, i), " (",
-                 describeType(wanted.tensor.type(), wanted.tensor.shape()), "): ",
-                 error.ok() && results[i].devices().empty() ? "held by other processes"
-                                                            : describeOutcome(error, wanted),
-                 "\n");
-      if (options.printShards) {
-        MF_ASSIGN(std::string shards, describeShards(results[i]));
-        report.text += shards;
-      }
+      MF_ASSIGN(std::optional<Array> result, gatherOnFirst(results[i], Replicas::All));
+      if (result)
+        MF_TRY(judgeResult(*result, testCase.runs[run][i], describeResult(testCase, run, i),
+                           options, report));
     }
   }
-  report.text.insert(0, report.passed ? "passed\n" : "FAILED\n");
+  MF_TRY(judgeTraffic(*executor, options, report));
+  report.text.insert(0, report.passed ? kPassed : "FAILED\n");
+  if (MpiGroup *group = MpiGroup::of(platform.options())) {
+    MF_ASSIGN(report.text, group->broadcast(report.text, platform.options().timeout));
+    report.passed = report.text.starts_with(kPassed);
+  }
   return report;
 }
 

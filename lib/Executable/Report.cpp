@@ -4,6 +4,7 @@
 #include "StepCosts.h"
 
 #include "meshfuse/Executable/Flatten.h"
+#include "meshfuse/Layout/Staging.h"
 
 #include <algorithm>
 #include <map>
@@ -73,7 +74,8 @@ int64_t &partOf(MemoryReport &memory, Role role) {
 
 /// A device's communications run one at a time, so they share their staging memory.
 void addTemporaryMemory(const Executable &executable, const FlatProgram &flat, DeviceId device,
-                        MemoryReport &memory) {
+                        DeviceReport &report) {
+  MemoryReport &memory = report.memory;
   raise(memory.scratch, flat.arenaBytes);
   for (const FlatStep &step : flat.steps) {
     if (const auto *compute = std::get_if<FlatCompute>(&step.action))
@@ -81,12 +83,17 @@ void addTemporaryMemory(const Executable &executable, const FlatProgram &flat, D
               std::get_if<GeneratedKernel>(&executable.kernels[compute->kernel].body))
         raise(memory.workspace, kernel->workspaceBytes);
     const auto *start = std::get_if<FlatStart>(&step.action);
-    if (!start || executable.target != Target::CUDA)
+    if (!start)
       continue;
     int64_t staging = 0;
-    for (const FlatStart::Item &item : start->items)
-      staging += executable.exchanges[item.exchange].stagingBytes(device);
+    int64_t messageStaging = 0;
+    for (const FlatStart::Item &item : start->items) {
+      const Exchange &exchange = executable.exchanges[item.exchange];
+      staging += executable.target == Target::CUDA ? exchange.stagingBytes(device) : 0;
+      messageStaging += messageStagingBytes(exchange, device);
+    }
     raise(memory.staging, staging);
+    raise(report.messageStagingBytes, messageStaging);
   }
 }
 
@@ -106,12 +113,12 @@ public:
   }
 
 private:
-  FlatProgram expand(uint32_t program, DeviceId device, Timeline &timeline, MemoryReport &memory) {
+  FlatProgram expand(uint32_t program, DeviceId device, Timeline &timeline, DeviceReport &report) {
     // The verifier has flattened it before, so this cannot fail.
     FlatProgram flat = std::move(*flatten(executable, program, device));
     for (const FlatStep &step : flat.steps)
       timeline[step.position] = step.step;
-    addTemporaryMemory(executable, flat, device, memory);
+    addTemporaryMemory(executable, flat, device, report);
     return flat;
   }
 
@@ -121,8 +128,8 @@ private:
     for (const Tensor &tensor : executable.tensors)
       partOf(report.memory, tensor.role) += tensor.layout.bytesOn(first);
     if (executable.bindProgram)
-      expand(*executable.bindProgram, first, bindSteps, report.memory);
-    FlatProgram flat = expand(executable.mainProgram, first, runSteps, report.memory);
+      expand(*executable.bindProgram, first, bindSteps, report);
+    FlatProgram flat = expand(executable.mainProgram, first, runSteps, report);
 
     std::map<uint32_t, int64_t> exchangeUses;
     for (const FlatStep &step : flat.steps) {

@@ -16,6 +16,7 @@ Json describe(const DeviceReport &device) {
   return {{"device", device.device},
           {"class", device.deviceClass},
           {"received_bytes", device.receivedBytes},
+          {"message_staging_bytes", device.messageStagingBytes},
           {"peak_bytes", device.memory.peak()},
           {"kernels", device.kernels},
           {"communications", device.communications},

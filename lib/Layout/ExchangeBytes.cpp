@@ -1,6 +1,6 @@
 // What an exchange costs a device, in traffic and in memory, without listing its transfers.
 
-#include "meshfuse/Layout/Exchange.h"
+#include "meshfuse/Layout/Staging.h"
 
 #include "Axes.h"
 
@@ -101,18 +101,25 @@ int64_t Exchange::receivedBytes(DeviceId device) const {
 }
 
 int64_t Exchange::stagingBytes(DeviceId device) const {
-  ExchangeKind pattern = kind();
-  int64_t count = addends();
-  if (pattern == ExchangeKind::Local || (count > 1 && reducesNatively(*this, pattern, device)))
+  bool isNative = addends() > 1 && reducesNatively(*this, kind(), device);
+  return isNative ? 0 : messageStagingBytes(*this, device);
+}
+
+int64_t messageStagingBytes(const Exchange &exchange, DeviceId device) {
+  ExchangeKind pattern = exchange.kind();
+  int64_t count = exchange.addends();
+  int64_t targetBytes = exchange.target.bytesOn(device);
+  if (pattern == ExchangeKind::Local)
     return 0;
   if (pattern == ExchangeKind::AllReduce) {
-    int64_t width = byteWidth(target.type);
-    int64_t longestRange = partOf({0, target.bytesOn(device) / width}, count, 0).size();
+    int64_t width = byteWidth(exchange.target.type);
+    int64_t longestRange = partOf({0, targetBytes / width}, count, 0).size();
     return longestRange * count * width;
   }
-  int64_t packed = isContiguous(*this, Side::Source, device) ? 0 : source.bytesOn(device);
-  bool receivesInPlace = count == 1 && isContiguous(*this, Side::Target, device);
-  return packed + (receivesInPlace ? 0 : count * target.bytesOn(device));
+  int64_t packed =
+      isContiguous(exchange, Side::Source, device) ? 0 : exchange.source.bytesOn(device);
+  bool receivesInPlace = count == 1 && isContiguous(exchange, Side::Target, device);
+  return packed + (receivesInPlace ? 0 : count * targetBytes);
 }
 
 } // namespace meshfuse

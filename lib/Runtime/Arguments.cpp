@@ -4,6 +4,7 @@
 
 #include "ArgumentChecks.h"
 #include "StoredTensor.h"
+#include "meshfuse/Runtime/Gather.h"
 #include "meshfuse/Runtime/TensorFiles.h"
 
 #include <algorithm>
@@ -96,6 +97,14 @@ private:
 
 } // namespace
 
+std::string ArgumentSources::describe() const {
+  std::string names;
+  for (const std::string &path : files)
+    names += concat(names.empty() ? "" : ", ", path.substr(path.rfind('/') + 1));
+  return concat(names.empty() ? "no files" : names, " and ",
+                randomSeed ? concat("the seed ", *randomSeed) : "no seed");
+}
+
 Expected<std::vector<BoxReader>> gatherArguments(const Executable &executable,
                                                  const ArgumentSources &sources) {
   return Gatherer(executable).gather(sources);
@@ -111,8 +120,8 @@ Expected<DistributedArguments> distributeArguments(const Platform &platform,
   for (size_t argument = 0; argument < readers.size(); ++argument) {
     const Tensor &tensor = executable.tensors[executable.arguments[argument]];
     Expected<Array> array = Array::distribute(platform, tensor.layout, readers[argument]);
-    if (!array.ok())
-      return array.error().at(describeArgument(executable, argument));
+    if (Status status = array.ok() ? confirmReplicas(*array) : array.error(); !status.ok())
+      return status.error().at(describeArgument(executable, argument));
     (tensor.role == Role::Weight ? arguments.weights : arguments.inputs).push_back(*array);
   }
   return arguments;

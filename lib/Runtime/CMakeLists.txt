@@ -2,11 +2,12 @@ find_package(nlohmann_json 3.11 REQUIRED)
 
 meshfuse_library(Runtime
   ArgumentChecks.cpp Arguments.cpp Array.cpp ArrayPool.cpp Backend.cpp Blocks.cpp Executor.cpp
+  Gather.cpp Hash.cpp
   Host.cpp HostTensor.cpp Messages.cpp Npy.cpp Platform.cpp ProcessGroup.cpp ProgramRunner.cpp
   RandomTensor.cpp Reduce.cpp Safetensors.cpp SharedLibrary.cpp StoredTensor.cpp Trace.cpp
   CPU/Counter.cpp CPU/CpuBackend.cpp CPU/CpuProgram.cpp CPU/Features.cpp CPU/Kernels.cpp
   CPU/OneDnn.cpp CPU/Pulls.cpp CPU/SharedMemoryPlan.cpp CPU/SharedMemoryTransport.cpp
-  CPU/Threads.cpp
+  CPU/HostMove.cpp CPU/MessageQueue.cpp CPU/MessageTransport.cpp CPU/Threads.cpp
   LINK MeshfuseExecutable)
 target_include_directories(MeshfuseRuntime PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(MeshfuseRuntime PRIVATE
@@ -17,4 +18,7 @@ set_source_files_properties(Reduce.cpp PROPERTIES COMPILE_OPTIONS -fopenmp-simd)
 set_source_files_properties(Safetensors.cpp Trace.cpp PROPERTIES
   COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 
+set_source_files_properties(Hash.cpp PROPERTIES INCLUDE_DIRECTORIES "${MESHFUSE_XXHASH_INCLUDE}")
+
 add_subdirectory(CUDA)
+add_subdirectory(MPI)

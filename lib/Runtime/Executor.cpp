@@ -4,9 +4,11 @@
 
 #include "ArgumentChecks.h"
 #include "ArrayPool.h"
+#include "Hash.h"
 #include "ProgramRunner.h"
 #include "meshfuse/Executable/Verifier.h"
 #include "meshfuse/Runtime/Arguments.h"
+#include "meshfuse/Runtime/MpiGroup.h"
 
 #include <algorithm>
 #include <mutex>
@@ -98,6 +100,10 @@ struct Executor::State {
 
 Status Executor::State::load() {
   MF_TRY(verify(executable));
+  if (MpiGroup *group = MpiGroup::of(platform.options())) {
+    MF_ASSIGN(std::string fingerprint, runtime::fingerprintOf(executable));
+    MF_TRY(group->confirm("executables", "the hash " + fingerprint));
+  }
   if (executable.target != platform.target())
     return Error("the program was compiled for ", executable.target == Target::CPU ? "cpu" : "cuda",
                  ", but the platform is not of that target");

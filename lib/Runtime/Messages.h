@@ -55,7 +55,7 @@ struct Round {
 /// all-reduce, which is a reduce-scatter and an all-gather of the flattened shard, or else one.
 struct MessagePlan {
   std::vector<Round> rounds;
-  /// At most `Exchange::stagingBytes`, except for the reductions which that leaves to NCCL.
+  /// At most `messageStagingBytes`.
   int64_t stagingBytes = 0;
 };
 

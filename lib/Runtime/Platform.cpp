@@ -1,6 +1,7 @@
 #include "meshfuse/Runtime/Platform.h"
 
 #include "Backend.h"
+#include "meshfuse/Runtime/MpiGroup.h"
 
 namespace meshfuse {
 namespace {
@@ -24,8 +25,11 @@ Expected<Platform> Platform::create(Target target, PlatformOptions options) {
   if (options.threadsPerDevice < 0 || options.threadsPerDevice > kMaxThreadsPerDevice)
     return Error("a device can have up to ", kMaxThreadsPerDevice, " threads, not ",
                  options.threadsPerDevice);
-  if (options.processes && target == Target::CPU)
-    return Error("the program is for CPUs, but only GPUs can be shared among processes");
+  if (int launched = MpiGroup::launchedProcesses();
+      launched > 1 && !options.processes && !options.alone)
+    return Error("this is one of ", launched,
+                 " processes that were launched together; set "
+                 "PlatformOptions::processes from MpiGroup::join, or PlatformOptions::alone");
   auto state = std::make_shared<State>(target, std::move(options));
   auto *createBackend =
       target == Target::CPU ? runtime::createCpuBackend : runtime::createCudaBackend;

@@ -116,9 +116,8 @@ TEST(Transport, DoesEveryKindOfExchange) {
         Exchange exchange = exchangeOf(F32, shape, from, to);
         kinds.insert(exchange.kind());
         auto received = expectExchange(platform, exchange, randomAddends(exchange));
-        if (exchange.kind() != ExchangeKind::AllReduce || exchange.addends() == 2)
-          for (const auto &[device, bytes] : received)
-            EXPECT_EQ(bytes, exchange.receivedBytes(device));
+        for (const auto &[device, bytes] : received)
+          EXPECT_EQ(bytes, exchange.receivedBytes(device));
       }
   EXPECT_EQ(kinds.size(), static_cast<size_t>(ExchangeKind::SendRecv) + 1);
 }
@@ -160,7 +159,7 @@ TEST(Transport, ReducesEveryTypeInEveryWay) {
 }
 
 TEST(Transport, AddsInTheOrderOfTheAddendsOnEveryDevice) {
-  // Only the order (a + b) + c gives 1. The sizes take one round and two.
+  // Only the order (a + b) + c gives 1.
   Mesh line = grid({3}, {2, 0, 1});
   for (int64_t size : {1, 5000})
     expectExchange(cpuPlatform(),

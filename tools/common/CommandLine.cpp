@@ -2,7 +2,7 @@
 
 #include "CommandLine.h"
 
-#include "meshfuse/Runtime/ProcessGroup.h"
+#include "Launch.h"
 
 #include <algorithm>
 #include <iostream>
@@ -107,8 +107,9 @@ std::string_view PlatformFlags::help() {
   --threads N           threads for each CPU device (default: cores over devices)
   --gpus LIST           the GPUs that devices take in turn: 2,3, or 0 for all on one
   --no-graphs           issues every step of every run, in place of CUDA graphs
+  --max-message BYTES   under mpirun, longer messages go in pieces (default: 1 GiB)
   --rank R --ranks N --rendezvous FILE
-                        this is process R of N, and holds the GPU devices R, R+N...
+                        without mpirun: this is process R of N, with the GPU devices R, R+N...
 )";
 }
 
@@ -124,6 +125,10 @@ std::vector<Option> PlatformFlags::addTo(std::vector<Option> others) {
          platform.graphs = false;
          return Status();
        }},
+      {"--max-message", kValue,
+       [this](auto text) {
+         return parseNumber<int64_t>(text, 1, MpiOptions::kLongestMessage, mpi.maxMessageBytes);
+       }},
       {"--rank", kValue,
        [this](auto text) { return parseNumber(text, 0, kMaxDevices - 1, rank.emplace()); }},
       {"--ranks", kValue,
@@ -134,18 +139,33 @@ std::vector<Option> PlatformFlags::addTo(std::vector<Option> others) {
   return others;
 }
 
-Expected<PlatformOptions> PlatformFlags::settle() const {
-  PlatformOptions settled = platform;
+Status PlatformFlags::settle() {
   if (!rank && !ranks && rendezvous.empty())
-    return settled;
+    return {};
   if (!rank || !ranks || rendezvous.empty())
     return Error("--rank, --ranks and --rendezvous must be given together");
-  MF_ASSIGN(settled.processes, ProcessGroup::throughFiles(*rank, *ranks, rendezvous));
-  return settled;
+  MF_ASSIGN(platform.processes, ProcessGroup::throughFiles(*rank, *ranks, rendezvous));
+  return {};
+}
+
+Expected<bool>
+PlatformFlags::launch(std::string_view tool,
+                      const std::function<Expected<bool>(const PlatformOptions &)> &body) {
+  PlatformOptions options = platform;
+  // The device that stalled the run may be in a kernel that never returns.
+  options.onFailure = [tool](const Error &error) { exitAtOnce(tool, error); };
+  if (options.processes || MpiGroup::launchedProcesses() == 1)
+    return body(options);
+  mpi.timeout = options.timeout;
+  return runLaunched(tool, mpi, [&](std::shared_ptr<MpiGroup> group) {
+    options.processes = std::move(group);
+    return body(options);
+  });
 }
 
 void printError(std::string_view tool, const Error &error) {
-  std::cerr << tool << ": error: " << error.message() << '\n';
+  // In one write, since other processes may share the stream.
+  std::cerr << concat(tool, ": error: ", error.message(), '\n');
 }
 
 Status takeOnlyProgram(const std::vector<std::string> &operands, std::string &program) {

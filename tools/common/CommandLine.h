@@ -3,6 +3,7 @@
 #ifndef MESHFUSE_TOOLS_COMMON_COMMANDLINE_H
 #define MESHFUSE_TOOLS_COMMON_COMMANDLINE_H
 
+#include "meshfuse/Runtime/MpiGroup.h"
 #include "meshfuse/Runtime/Platform.h"
 
 #include <charconv>
@@ -39,11 +40,15 @@ public:
 
   /// `others`, and these. They refer to this object.
   std::vector<Option> addTo(std::vector<Option> others);
-  /// What they ask for, once all are set. An error is wrong usage.
-  Expected<PlatformOptions> settle() const;
+  /// Checks them, once all are set. An error is wrong usage.
+  Status settle();
+  /// Calls `body` with what they ask for, together with the other processes if mpirun started any.
+  Expected<bool> launch(std::string_view tool,
+                        const std::function<Expected<bool>(const PlatformOptions &)> &body);
 
 private:
   PlatformOptions platform;
+  MpiOptions mpi;
   std::optional<int> rank;
   std::optional<int> ranks;
   std::string rendezvous;

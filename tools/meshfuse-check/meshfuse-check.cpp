@@ -24,6 +24,7 @@ runs twice, and partial arguments get random addends on every device.
                         without --inputs)
   --tolerance X         the relative error allowed in results that are not exact
   --print-shards        prints the elements that each device holds
+  --print-bytes         prints the bytes that each device received
   --split-input-file    checks each part between lines of "// -----" as a program
   --save DIR            runs nothing, and writes the executable, the arguments and the wanted
                         results for meshfuse-replay; parts go to DIR/0, DIR/1...
@@ -34,7 +35,8 @@ constexpr std::string_view kEpilogue = R"(  --help                prints this
 Integers must be exact, and so must floats that were only moved, selected or cast. Otherwise the
 least precise type that a result was computed in sets the relative error that is allowed in it and
 in each shard: 1e-12 for f64, 1e-5 for f32, 2e-3 for f16 and 1.6e-2 for bf16. One element may be off
-by four times that. NaN and infinities must be in place, and replicas equal bit for bit.
+by four times that. NaN and infinities must be in place, and replicas equal bit for bit. Each
+device must receive exactly the bytes that meshfuse-compile reports.
 
 Exit status: 0 passed, 1 bad input or a failed check, 2 wrong usage.
 
@@ -58,19 +60,23 @@ public:
         {"--tolerance", kValue,
          [this](auto text) { return parseNumber(text, 0.0, 1.0, prepare.tolerance.emplace()); }},
         flagOption("--print-shards", run.printShards),
+        flagOption("--print-bytes", run.printBytes),
         flagOption("--split-input-file", splits),
         textOption("--save", saveDirectory),
         flagOption("--reference-only", isReferenceOnly),
     };
     return {kName, concat(kUsage, PlatformFlags::help(), kEpilogue), flags.addTo(options),
             [this](const auto &operands) { return settle(operands); },
-            [this] { return checkFile(); }};
+            [this] {
+              return flags.launch(kName,
+                                  [this](const auto &settled) { return checkFile(settled); });
+            }};
   }
 
 private:
   Status settle(const std::vector<std::string> &operands) {
     MF_TRY(takeOnlyProgram(operands, path));
-    MF_ASSIGN(devices, flags.settle());
+    MF_TRY(flags.settle());
     MF_ASSIGN(compile.target, parseTarget(targetName));
     if (isReferenceOnly && saveDirectory.empty())
       return Error("--reference-only needs --save");
@@ -85,10 +91,24 @@ private:
     return {};
   }
 
-  Expected<bool> checkFile() {
-    MF_ASSIGN(std::string source, readFile(path == "-" ? "/dev/stdin" : path));
-    if (path == "-")
-      path = "<stdin>";
+  Expected<std::string> readSource() {
+    if (path != "-")
+      return readFile(path);
+    path = "<stdin>";
+    MF_ASSIGN(std::string source, readFile("/dev/stdin"));
+    // mpirun gives its input to rank 0 alone.
+    MpiGroup *group = MpiGroup::of(devices);
+    return group ? group->broadcast(source, devices.timeout) : source;
+  }
+
+  Expected<bool> checkFile(const PlatformOptions &settled) {
+    devices = settled;
+    MpiGroup *group = MpiGroup::of(devices);
+    if (group)
+      MF_TRY(group->confirm("inputs", prepare.arguments.describe()));
+    if (group && group->rank() != 0 && prepare.compile)
+      prepare.compile->onWarning = [](const std::string &) {};
+    MF_ASSIGN(std::string source, readSource());
     if (!splits)
       return checkProgram(source, path, saveDirectory);
 
@@ -97,6 +117,9 @@ private:
     for (auto [index, chunk] : llvm::enumerate(chunks)) {
       std::string label = concat(path, ":", chunk.firstLine);
       Expected<bool> outcome = checkProgram(chunk.text, label, concat(saveDirectory, "/", index));
+      // The other processes may not have met the error, and would be out of step.
+      if (group)
+        MF_TRY(outcome);
       if (!outcome.ok())
         printError(kName, outcome.error());
       passed += outcome.ok() && *outcome ? 1 : 0;

@@ -29,19 +29,25 @@ public:
   Tool describe() {
     std::vector<Option> options = {flagOption("--print-shards", run.printShards)};
     auto takeDirectories = [this](const std::vector<std::string> &operands) -> Status {
-      MF_ASSIGN(devices, flags.settle());
+      MF_TRY(flags.settle());
       directories = operands;
       return operands.empty() ? Error("no folder is given") : Status();
     };
     return {kName, concat(kUsage, PlatformFlags::help(), kEpilogue), flags.addTo(options),
-            takeDirectories, [this] { return replayAll(); }};
+            takeDirectories, [this] {
+              return flags.launch(kName,
+                                  [this](const auto &devices) { return replayAll(devices); });
+            }};
   }
 
 private:
-  Expected<bool> replayAll() {
+  Expected<bool> replayAll(const PlatformOptions &devices) {
     size_t passed = 0;
     for (const std::string &directory : directories) {
-      Expected<bool> outcome = replay(directory);
+      Expected<bool> outcome = replay(directory, devices);
+      // The other processes may not have met the error, and would be out of step.
+      if (MpiGroup::of(devices))
+        MF_TRY(outcome);
       if (!outcome.ok())
         printError(kName, outcome.error());
       passed += outcome.ok() && *outcome ? 1 : 0;
@@ -50,7 +56,7 @@ private:
     return passed == directories.size();
   }
 
-  Expected<bool> replay(const std::string &directory) {
+  Expected<bool> replay(const std::string &directory, const PlatformOptions &devices) {
     MF_ASSIGN(check::Case testCase, check::loadCase(directory));
     // A GPU takes long to start, so one platform serves for as long as it can.
     if (!platform || platform->target() != testCase.executable->target) {
@@ -67,7 +73,6 @@ private:
 
   std::vector<std::string> directories;
   PlatformFlags flags;
-  PlatformOptions devices;
   check::RunOptions run;
   std::optional<Platform> platform;
 };

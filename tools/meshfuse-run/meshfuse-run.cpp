@@ -4,7 +4,7 @@
 #include "meshfuse/Executable/Format.h"
 #include "meshfuse/Runtime/Arguments.h"
 #include "meshfuse/Runtime/Executor.h"
-#include "meshfuse/Runtime/ProcessGroup.h"
+#include "meshfuse/Runtime/Gather.h"
 #include "meshfuse/Runtime/TensorFiles.h"
 #include "meshfuse/Support/File.h"
 
@@ -17,6 +17,7 @@
 namespace meshfuse {
 namespace {
 
+constexpr std::string_view kName = "meshfuse-run";
 constexpr std::string_view kUsage = R"(usage: meshfuse-run PROGRAM.mfx [options]
 
 Runs a program that meshfuse-compile made.
@@ -27,10 +28,12 @@ Runs a program that meshfuse-compile made.
   --outputs DIR         writes each whole result to DIR, as NAME.npy or resultN.npy
   --benchmark N         runs N more times, and prints the median and the least time
   --trace FILE          writes a run's steps as a Chrome trace, for Perfetto
+  --print-bytes         prints the bytes that each device received in a run
 )";
 constexpr std::string_view kEpilogue = R"(  --help                prints this
 
-One of several processes writes its own shards, as NAME.deviceD.npy, and its own trace.
+Under mpirun each process drives its share of the devices and writes its own trace; rank 0 prints,
+and writes the results. With --rendezvous each writes its own shards, as NAME.deviceD.npy.
 
 Exit status: 0 done, 1 bad input or a failed run, 2 wrong usage.
 
@@ -46,6 +49,7 @@ struct RunOptions {
   std::string outputDirectory;
   std::string tracePath;
   int benchmarkRuns = 0;
+  bool printsBytes = false;
 };
 
 bool isPlainFileName(const std::string &name) {
@@ -76,11 +80,16 @@ Status createDirectory(const std::string &path) {
   return {};
 }
 
-/// Writes `result` whole or, if processes share the devices, this one's shards. Returns the paths.
+/// Writes `result` whole or, if processes share the devices without MPI, this one's shards. Returns
+/// the paths.
 Expected<std::string> writeResult(const Array &result, const std::string &stem) {
-  if (!result.platform().options().processes) {
-    MF_ASSIGN(HostTensor whole, result.assemble());
-    MF_TRY(writeNpy(stem + ".npy", whole));
+  const PlatformOptions &options = result.platform().options();
+  if (!options.processes || MpiGroup::of(options)) {
+    MF_ASSIGN(std::optional<Array> gathered, gatherOnFirst(result, Replicas::One));
+    if (gathered) {
+      MF_ASSIGN(HostTensor whole, gathered->assemble());
+      MF_TRY(writeNpy(stem + ".npy", whole));
+    }
     return stem + ".npy";
   }
   std::string paths;
@@ -117,6 +126,13 @@ Status reportResults(const Executable &executable, std::span<const Array> result
   return {};
 }
 
+Status printBytes(const Executor &executor) {
+  MF_ASSIGN(auto counts, gatherCounts(executor.platform(), executor.receivedBytes()));
+  for (auto [device, bytes] : counts)
+    std::cout << "device " << device << " received " << bytes << " bytes\n";
+  return {};
+}
+
 Status benchmark(Executor &executor, std::span<const Array> inputs, int runs) {
   using Clock = std::chrono::steady_clock;
   std::vector<double> milliseconds;
@@ -148,10 +164,22 @@ Expected<std::vector<Array>> bindArguments(Executor &executor, const ArgumentSou
   return std::move(arguments.inputs);
 }
 
+/// Processes that were asked for different things would wait for each other in vain.
+Status confirmOptions(MpiGroup &group, const RunOptions &options) {
+  MF_TRY(group.confirm("inputs", options.arguments.describe()));
+  return group.confirm("options", concat("--benchmark ", options.benchmarkRuns,
+                                         options.outputDirectory.empty() ? "" : " --outputs",
+                                         options.tracePath.empty() ? "" : " --trace",
+                                         options.printsBytes ? " --print-bytes" : ""));
+}
+
 Status run(const RunOptions &options) {
+  MpiGroup *group = MpiGroup::of(options.platform);
+  if (group)
+    MF_TRY(confirmOptions(*group, options));
   MF_ASSIGN(std::unique_ptr<Executor> executor, loadProgram(options));
   MF_ASSIGN(std::vector<Array> inputs, bindArguments(*executor, options.arguments));
-  if (!options.outputDirectory.empty())
+  if (!options.outputDirectory.empty() && (!group || group->rank() == 0))
     MF_TRY(createDirectory(options.outputDirectory));
   // The results are the first run's, since later ones change state. The trace is the last run's.
   Trace trace;
@@ -160,6 +188,9 @@ Status run(const RunOptions &options) {
   MF_ASSIGN(std::vector<Array> results, executor->run(inputs, isOnlyRun ? wanted : nullptr));
   MF_TRY(reportResults(executor->executable(), results, options.outputDirectory));
   results.clear();
+  if (options.printsBytes)
+    MF_TRY(printBytes(*executor));
+  std::cout.flush();
   if (!isOnlyRun)
     MF_TRY(benchmark(*executor, inputs, options.benchmarkRuns));
   if (!isOnlyRun && wanted)
@@ -179,16 +210,19 @@ Tool describeTool(RunOptions &options, PlatformFlags &flags) {
       {"--benchmark", kValue,
        [&](auto text) { return parseNumber(text, 1, 100'000'000, options.benchmarkRuns); }},
       textOption("--trace", options.tracePath),
+      flagOption("--print-bytes", options.printsBytes),
   };
   auto settle = [&](const std::vector<std::string> &operands) -> Status {
-    MF_ASSIGN(options.platform, flags.settle());
+    MF_TRY(flags.settle());
     return takeOnlyProgram(operands, options.program);
   };
-  return {"meshfuse-run", concat(kUsage, PlatformFlags::help(), kEpilogue), flags.addTo(own),
-          settle, [&]() -> Expected<bool> {
-            MF_TRY(run(options));
-            return true;
-          }};
+  auto body = [&](const PlatformOptions &platform) -> Expected<bool> {
+    options.platform = platform;
+    MF_TRY(run(options));
+    return true;
+  };
+  return {kName, concat(kUsage, PlatformFlags::help(), kEpilogue), flags.addTo(own), settle,
+          [&flags, body] { return flags.launch(kName, body); }};
 }
 
 } // namespace

@@ -29,6 +29,8 @@ struct RunOptions {
   uint64_t seed = 0;
   /// Adds the elements of every shard to the report.
   bool printShards = false;
+  /// Adds the bytes that each device received.
+  bool printBytes = false;
   CustomKernels customKernels;
 };
 
@@ -38,8 +40,9 @@ struct Report {
   std::string text;
 };
 
-/// Runs the case's executable and compares its results. Wrong results fail the report; an Error
-/// means that the case could not run.
+/// Runs the case's executable and compares its results. Wrong results fail the report, and so does
+/// traffic other than the compiler reports; an Error means that the case could not run. Under MPI,
+/// rank 0 judges every shard, and every process gets its report.
 Expected<Report> runCase(const Platform &platform, const Case &testCase,
                          const RunOptions &options = {});
 

@@ -65,6 +65,8 @@ struct DeviceReport {
   int64_t kernels = 0;
   int64_t communications = 0;
   MemoryReport memory;
+  /// What takes the place of `memory.staging` between CPU processes, and on shared GPUs.
+  int64_t messageStagingBytes = 0;
 
   bool operator==(const DeviceReport &) const = default;
 };

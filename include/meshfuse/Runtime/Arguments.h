@@ -13,6 +13,9 @@ struct ArgumentSources {
   std::vector<std::string> files;
   /// Makes the arguments that are still missing random.
   std::optional<uint64_t> randomSeed;
+
+  /// "x.npy, w.safetensors and the seed 3", without the folders, which may differ among hosts.
+  std::string describe() const;
 };
 
 /// A reader for each of `executable.arguments`, with types and shapes checked. Ask one for
@@ -31,7 +34,8 @@ struct DistributedArguments {
   std::vector<Array> inputs;
 };
 
-/// Puts the tensor of each of `readers` where `executable` expects that argument.
+/// Puts the tensor of each of `readers` where `executable` expects that argument. Processes
+/// that MPI joins confirm that their replicas are equal.
 Expected<DistributedArguments> distributeArguments(const Platform &platform,
                                                    const Executable &executable,
                                                    std::span<const BoxReader> readers);

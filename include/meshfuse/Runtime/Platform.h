@@ -6,6 +6,7 @@
 #include "meshfuse/Executable/Executable.h"
 
 #include <chrono>
+#include <functional>
 
 namespace meshfuse {
 
@@ -22,12 +23,17 @@ struct PlatformOptions {
   /// CPU: the threads that share each kernel. 0 divides the cores among a program's devices.
   int threadsPerDevice = 0;
   /// CUDA: logical device `i` is on GPU `gpus[i % gpus.size()]`, so `{0}` puts every device on one
-  /// card. If this is empty, device `i` is GPU `i`.
+  /// card. If this is empty, device `i` is GPU `i`; under MPI each host counts its own.
   std::vector<int> gpus;
   /// CUDA: whether a run whose buffers have been seen before is replayed as a CUDA graph.
   bool graphs = true;
-  /// CUDA: the processes that share the devices. If this is null, this process drives them all.
+  /// The processes that share the devices. If this is null, this process drives them all.
   std::shared_ptr<ProcessGroup> processes;
+  /// Whether `processes` may be null although mpirun started several.
+  bool alone = false;
+  /// CPU: called by the first device of a run that fails. The run returns only when every kernel
+  /// has, so this is where a host that cannot wait for that ends the process.
+  std::function<void(const Error &)> onFailure;
 };
 
 /// A handle, cheap to copy and safe to use from several threads. Arrays and executors keep their

@@ -2,6 +2,7 @@
 
 #include "CPU/CpuProgram.h"
 #include "Host.h"
+#include "meshfuse/Runtime/MpiGroup.h"
 
 #include <cstring>
 
@@ -11,11 +12,17 @@ namespace {
 
 constexpr size_t kMaxLocalDevices = 4096;
 
+/// Processes that run on the same cores divide them, which may leave none.
+int ownCores(const PlatformOptions &options) {
+  const MpiGroup *group = MpiGroup::of(options);
+  return hostCores() / (group ? group->placeOf(group->rank()).coreSharers : 1);
+}
+
 class CpuCode final : public LoadedCode {
 public:
   CpuCode(const Executable &executable, const CustomKernels &customKernels, Kernels loaded,
-          ThreadPool &threads, std::chrono::duration<double> timeout)
-      : kernels(std::move(loaded)), context{executable, customKernels, kernels, threads, timeout} {}
+          ThreadPool &threads, const PlatformOptions &options)
+      : kernels(std::move(loaded)), context{executable, customKernels, kernels, threads, options} {}
 
   Expected<std::unique_ptr<LoadedProgram>> prepare(std::vector<DeviceProgram> devices) override {
     return createCpuProgram(context, std::move(devices));
@@ -29,9 +36,11 @@ private:
 class CpuBackend final : public Backend {
 public:
   explicit CpuBackend(const PlatformOptions &options)
-      : threads(options.threadsPerDevice), timeout(options.timeout) {}
+      : options(options), threads(ownCores(options), options.threadsPerDevice) {}
 
-  bool isLocal(DeviceId device) const override { return true; }
+  bool isLocal(DeviceId device) const override {
+    return !options.processes || options.processes->processOf(device) == options.processes->rank();
+  }
   bool sharesHostMemory() const override { return true; }
 
   Status checkCapacity(const std::map<DeviceId, int64_t> &bytes) override {
@@ -68,20 +77,20 @@ public:
                                              const CustomKernels &customKernels) override {
     MF_ASSIGN(Kernels kernels, Kernels::load(executable));
     return std::make_unique<CpuCode>(executable, customKernels, std::move(kernels), threads,
-                                     timeout);
+                                     options);
   }
 
 private:
+  PlatformOptions options;
   ThreadPool threads;
-  std::chrono::duration<double> timeout;
 };
 
 } // namespace
 } // namespace cpu
 
 Expected<std::unique_ptr<Backend>> createCpuBackend(const PlatformOptions &options) {
-  if (options.processes)
-    return Error("CPU devices are threads of one process; only GPUs can be shared among processes");
+  if (options.processes && !MpiGroup::of(options))
+    return Error("the program is for CPUs, whose processes talk through MPI; start it with mpirun");
   return std::make_unique<cpu::CpuBackend>(options);
 }
 

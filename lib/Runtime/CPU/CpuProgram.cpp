@@ -1,6 +1,7 @@
 #include "CPU/CpuProgram.h"
 
 #include "Host.h"
+#include "meshfuse/Runtime/MpiGroup.h"
 
 #include <algorithm>
 
@@ -77,11 +78,10 @@ void addEvents(Trace &trace, const DeviceProgram &device, std::span<const StepTi
 class CpuProgram final : public LoadedProgram {
 public:
   CpuProgram(const ProgramContext &context, std::vector<DeviceProgram> programs)
-      : context(context), programs(std::move(programs)), devices(this->programs.size()),
-        transport(
-            createSharedMemoryTransport(context.executable, this->programs, context.timeout)) {}
+      : context(context), programs(std::move(programs)), devices(this->programs.size()) {}
 
   Status load() {
+    MF_ASSIGN(transport, createTransport());
     for (size_t index = 0; index < devices.size(); ++index)
       MF_TRY(devices[index].load(context, programs[index]));
     return context.threads.reserve(devices.size());
@@ -98,6 +98,8 @@ public:
       Status status = runDevice(index, memory[index], crew, trace ? &times[index] : nullptr);
       if (!status.ok() && !hasFailed.exchange(true)) {
         outcome = std::move(status);
+        if (context.options.onFailure)
+          context.options.onFailure(outcome.error());
         transport->abortRun();
       }
     };
@@ -117,6 +119,16 @@ public:
   }
 
 private:
+  Expected<std::unique_ptr<Transport>> createTransport() const {
+    Seconds timeout = context.options.timeout;
+    MpiGroup *group = MpiGroup::of(context.options);
+    if (!group || group->size() == 1)
+      return createSharedMemoryTransport(context.executable, programs, timeout);
+    MF_ASSIGN(std::unique_ptr<Channel> channel, group->openChannel());
+    return createMessageTransport(context.executable, programs, *group, std::move(channel),
+                                  timeout);
+  }
+
   Status runDevice(size_t device, const DeviceMemory &memory, const Crew &crew,
                    std::vector<StepTimes> *times) {
     const std::vector<FlatStep> &steps = programs[device].program.steps;

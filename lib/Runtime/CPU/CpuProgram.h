@@ -14,7 +14,7 @@ struct ProgramContext {
   const CustomKernels &customKernels;
   const Kernels &kernels;
   ThreadPool &threads;
-  std::chrono::duration<double> timeout;
+  const PlatformOptions &options;
 };
 
 Expected<std::unique_ptr<LoadedProgram>> createCpuProgram(const ProgramContext &context,

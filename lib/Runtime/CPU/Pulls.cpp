@@ -5,9 +5,6 @@
 namespace meshfuse::runtime::cpu {
 namespace {
 
-/// Reading this much from other cores takes about as long as a second round of waiting for them.
-constexpr int64_t kDirectAllReduceBytes = 16 << 10;
-
 /// A box of the target, and who has each of its addends.
 struct Piece {
   Box box;
@@ -71,15 +68,14 @@ std::vector<Pull> scatterThenGather(const Exchange &exchange, DeviceId device) {
 }
 
 /// Between two devices, reading all of the other's addend moves no more bytes than two rounds do.
-bool needsTwoRounds(const Exchange &exchange, DeviceId device) {
-  return exchange.kind() == ExchangeKind::AllReduce && exchange.addends() > 2 &&
-         exchange.target.bytesOn(device) * (exchange.addends() - 1) > kDirectAllReduceBytes;
+bool needsTwoRounds(const Exchange &exchange) {
+  return exchange.kind() == ExchangeKind::AllReduce && exchange.addends() > 2;
 }
 
 } // namespace
 
 std::vector<Pull> planPulls(const Exchange &exchange, DeviceId device) {
-  if (needsTwoRounds(exchange, device))
+  if (needsTwoRounds(exchange))
     return scatterThenGather(exchange, device);
   std::vector<Pull> pulls;
   for (Piece &piece : piecesOf(exchange, device))

@@ -1,7 +1,5 @@
 #include "CPU/Threads.h"
 
-#include "Host.h"
-
 #include <algorithm>
 #include <deque>
 #include <pthread.h>
@@ -107,8 +105,8 @@ struct ThreadPool::Teams {
   std::deque<Team> crews;
 };
 
-ThreadPool::ThreadPool(int threadsPerDevice)
-    : coreCount(hostCores()), threadsPerDevice(threadsPerDevice) {}
+ThreadPool::ThreadPool(int cores, int threadsPerDevice)
+    : coreCount(cores), threadsPerDevice(threadsPerDevice) {}
 
 ThreadPool::~ThreadPool() { forgetInheritedTeams(); }
 

@@ -58,8 +58,8 @@ private:
 /// All the threads of a platform. Jobs take turns.
 class ThreadPool {
 public:
-  /// See PlatformOptions.
-  explicit ThreadPool(int threadsPerDevice);
+  /// `cores` are those that the pool has to itself. See PlatformOptions for the other.
+  ThreadPool(int cores, int threadsPerDevice);
   ~ThreadPool();
 
   /// Starts the threads for this many devices.

@@ -5,6 +5,7 @@
 
 #include "Backend.h"
 #include "CPU/Threads.h"
+#include "MPI/Channel.h"
 
 namespace meshfuse::runtime::cpu {
 
@@ -28,6 +29,13 @@ public:
 std::unique_ptr<Transport> createSharedMemoryTransport(const Executable &executable,
                                                        std::span<const DeviceProgram> devices,
                                                        std::chrono::duration<double> timeout);
+
+/// For devices that are spread over the processes of `group`, which also outlives the result.
+Expected<std::unique_ptr<Transport>> createMessageTransport(const Executable &executable,
+                                                            std::span<const DeviceProgram> devices,
+                                                            const ProcessGroup &group,
+                                                            std::unique_ptr<Channel> channel,
+                                                            std::chrono::duration<double> timeout);
 
 } // namespace meshfuse::runtime::cpu
 

@@ -2,7 +2,7 @@
 
 #include "CUDA/Code.h"
 
-#include "meshfuse/Executable/Format.h"
+#include "Hash.h"
 #include "meshfuse/Runtime/ProcessGroup.h"
 
 #include <cstring>
@@ -12,9 +12,7 @@ namespace {
 
 /// Differs between processes that would post different communications.
 Expected<std::string> fingerprint(const Executable &executable, const Placement &placement) {
-  MF_ASSIGN(std::vector<std::byte> bytes, serialize(executable));
-  std::string_view text(reinterpret_cast<const char *>(bytes.data()), bytes.size());
-  std::string result = concat(std::hash<std::string_view>()(text));
+  MF_ASSIGN(std::string result, fingerprintOf(executable));
   for (DeviceId device : placement.devices())
     result += concat(" ", placement.laneOf(device));
   return result;
@@ -53,7 +51,7 @@ Status Code::onEachLane(const Issuers::Task &task) {
 }
 
 bool Code::spansProcesses() const {
-  return routes.needNccl() && lanes.size() < placement.lanes().size();
+  return routes.needNccl() && options.processes && options.processes->size() > 1;
 }
 
 Status Code::connect() {

@@ -1,7 +1,6 @@
 // The CUDA backend's entry: this process's GPUs, their memory, and the checks before a load.
 
 #include "CUDA/Code.h"
-#include "meshfuse/Runtime/ProcessGroup.h"
 
 #include <algorithm>
 
@@ -65,7 +64,6 @@ public:
   Expected<std::unique_ptr<LoadedCode>> load(const Executable &executable,
                                              const CustomKernels &customKernels) override {
     Placement placement(options, executable);
-    MF_TRY(checkProcesses(placement));
     MF_TRY(checkGpuCount(options, placement.devices(), driver.gpuCount));
     std::vector<const Gpu *> used;
     for (const Lane &lane : placement.lanes()) {
@@ -102,16 +100,6 @@ private:
     Gpu::Scope scope(*gpu);
     MF_TRY(driver.check(enqueue(gpu->hostStream()), "copying between the host and a GPU"));
     return gpu->synchronize(gpu->hostStream());
-  }
-
-  Status checkProcesses(const Placement &placement) const {
-    int processes = options.processes ? options.processes->size() : 1;
-    for (int process = 0; process < processes; ++process)
-      if (std::ranges::count(placement.lanes(), process, &Lane::process) == 0)
-        return Error("process ", process, " of ", processes, " has none of the program's ",
-                     placement.devices().size(), " devices; device d belongs to process d mod ",
-                     processes);
-    return {};
   }
 
   const PlatformOptions options;

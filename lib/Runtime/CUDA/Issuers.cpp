@@ -6,7 +6,8 @@ namespace meshfuse::runtime::cuda {
 
 using namespace std::chrono_literals;
 
-Issuers::Issuers(size_t count, std::chrono::duration<double> timeout) : timeout(timeout) {
+Issuers::Issuers(size_t count, std::chrono::duration<double> timeout)
+    : isEmpty(count == 0), timeout(timeout) {
   for (size_t index = 1; index < count; ++index)
     threads.emplace_back([this, index] { serve(index); });
 }
@@ -23,6 +24,8 @@ Issuers::~Issuers() {
 }
 
 Status Issuers::run(const Task &task) {
+  if (isEmpty)
+    return {};
   std::unique_lock lock(mutex);
   current = &task;
   ++generation;

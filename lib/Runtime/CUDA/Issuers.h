@@ -37,6 +37,8 @@ private:
   void serve(size_t index);
   void perform(const Task &task, size_t index);
 
+  /// A process may hold none of the devices.
+  bool isEmpty;
   const std::chrono::duration<double> timeout;
   std::mutex mutex;
   std::condition_variable changed;

@@ -86,9 +86,23 @@ private:
     MF_ASSIGN(Owned<CUevent> done, lane.gpu.createEvent());
     stagingBytes = std::max(stagingBytes, communication.stagingBytes());
     flightAt[first.position] = lane.flights.size();
-    lane.flights.push_back({lane.commands.size(), std::move(communication), std::move(done)});
+    lane.flights.push_back(
+        {lane.commands.size(), std::move(communication), std::move(done), peersOf(parts)});
     lane.commands.push_back(std::move(command));
     return {};
+  }
+
+  std::set<int> peersOf(std::span<const Communication::Part> parts) const {
+    const Placement &placement = context.placement;
+    auto processOf = [&](DeviceId device) {
+      return placement.lanes()[placement.laneOf(device)].process;
+    };
+    std::set<int> peers;
+    for (const Communication::Part &part : parts)
+      for (DeviceId peer : context.executable.exchanges[part.item.exchange].group(part.device))
+        if (processOf(peer) != processOf(part.device))
+          peers.insert(processOf(peer));
+    return peers;
   }
 
   LaneProgram &lane;

@@ -3,6 +3,7 @@
 #include "CUDA/LaneProgram.h"
 
 #include "CUDA/Communicators.h"
+#include "MPI/Channel.h"
 
 #include <algorithm>
 #include <nvtx3/nvToolsExt.h>
@@ -134,7 +135,8 @@ Status LaneProgram::awaitFlights(size_t end) {
     return {};
   for (; landed < end; ++landed) {
     const Flight &flight = flights[landed];
-    Status status = awaitPeers([&] { return gpu.driver.eventQuery(flight.done.get()); });
+    Status status =
+        awaitPeers([&] { return gpu.driver.eventQuery(flight.done.get()); }, flight.peers);
     if (!status.ok())
       return status.error().at(
           concat(describeStep(*commands[flight.command].step), " on ", gpu.name()));
@@ -142,8 +144,12 @@ Status LaneProgram::awaitFlights(size_t end) {
   return {};
 }
 
-Status LaneProgram::awaitPeers(const std::function<CUresult()> &query) const {
-  return code.issuers.await("the other GPUs", [&]() -> Expected<bool> {
+Status LaneProgram::awaitPeers(const std::function<CUresult()> &query,
+                               const std::set<int> &peers) const {
+  std::string awaited = "the other GPUs";
+  if (!peers.empty())
+    awaited += " on " + describeSet("rank", peers);
+  return code.issuers.await(awaited, [&]() -> Expected<bool> {
     CUresult state = query();
     if (state != CUDA_ERROR_NOT_READY)
       MF_TRY(gpu.driver.check(state, "the work in flight"));

@@ -14,6 +14,8 @@
 #include "CUDA/Kernels.h"
 #include "CUDA/Timeline.h"
 
+#include <set>
+
 namespace meshfuse::runtime::cuda {
 
 /// What an executable's programs share on one lane.
@@ -83,6 +85,8 @@ private:
     size_t command = 0;
     Communication communication;
     Owned<CUevent> done;
+    /// The other processes that take part. NCCL cannot say which of them are late.
+    std::set<int> peers;
   };
 
   class Builder;
@@ -92,7 +96,7 @@ private:
   Status launch(const Compute &compute, const RunMemory &memory);
   /// Waits on the host for the flights before `end`.
   Status awaitFlights(size_t end);
-  Status awaitPeers(const std::function<CUresult()> &query) const;
+  Status awaitPeers(const std::function<CUresult()> &query, const std::set<int> &peers = {}) const;
 
   LaneCode &code;
   const Gpu &gpu;

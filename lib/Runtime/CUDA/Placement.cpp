@@ -2,7 +2,7 @@
 
 #include "CUDA/Placement.h"
 
-#include "meshfuse/Runtime/ProcessGroup.h"
+#include "meshfuse/Runtime/MpiGroup.h"
 
 #include <algorithm>
 #include <map>
@@ -10,11 +10,17 @@
 namespace meshfuse::runtime::cuda {
 
 int processOf(const PlatformOptions &options, DeviceId device) {
-  return options.processes ? device % options.processes->size() : 0;
+  return options.processes ? options.processes->processOf(device) : 0;
 }
 
 int gpuOf(const PlatformOptions &options, DeviceId device) {
-  return options.gpus.empty() ? device : options.gpus[device % options.gpus.size()];
+  if (!options.gpus.empty())
+    return options.gpus[device % options.gpus.size()];
+  const MpiGroup *group = MpiGroup::of(options);
+  if (!group)
+    return device;
+  const MpiGroup::Place &place = group->placeOf(group->processOf(device));
+  return place.localRank + device / group->size() * place.localSize;
 }
 
 bool isLocal(const PlatformOptions &options, DeviceId device) {
