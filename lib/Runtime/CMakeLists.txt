@@ -10,6 +10,7 @@ meshfuse_library(Runtime
   CPU/HostMove.cpp CPU/MessageQueue.cpp CPU/MessageTransport.cpp CPU/Threads.cpp
   LINK MeshfuseExecutable)
 target_include_directories(MeshfuseRuntime PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
+target_include_directories(MeshfuseRuntime SYSTEM PRIVATE "${MESHFUSE_XXHASH_INCLUDE}")
 target_link_libraries(MeshfuseRuntime PRIVATE
   Threads::Threads ${CMAKE_DL_LIBS} "$<BUILD_INTERFACE:nlohmann_json::nlohmann_json>")
 # Honours "omp simd", and needs no OpenMP library.
@@ -18,7 +19,6 @@ set_source_files_properties(Reduce.cpp PROPERTIES COMPILE_OPTIONS -fopenmp-simd)
 set_source_files_properties(Safetensors.cpp Trace.cpp PROPERTIES
   COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 
-set_source_files_properties(Hash.cpp PROPERTIES INCLUDE_DIRECTORIES "${MESHFUSE_XXHASH_INCLUDE}")
 
 add_subdirectory(CUDA)
 add_subdirectory(MPI)

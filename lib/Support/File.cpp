@@ -58,14 +58,36 @@ std::string followLinks(const std::string &path) {
   return real ? real.get() : path;
 }
 
-/// Creates a new file beside `path` and sets `name`. Unlike mkstemp(3), this respects the umask.
-int createBeside(const std::string &path, std::string &name) {
+/// Calls `create` with names beside `path` until one is free, and returns what it last did.
+template <typename Create>
+int createBeside(const std::string &path, std::string &name, const Create &create) {
   for (int attempt = 0;; ++attempt) {
     name = concat(path, ".", ::getpid(), "-", attempt, ".tmp");
-    int number = ::open(name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (number >= 0 || errno != EEXIST)
-      return number;
+    int result = create(name.c_str());
+    if (result >= 0 || errno != EEXIST)
+      return result;
   }
+}
+
+/// Writes a file beside `path` that gets its `name` only when it is whole, so that a process which
+/// is killed leaves nothing behind. Not every file system can.
+bool writeUnnamed(const std::string &path, Pieces pieces, std::string &name) {
+  std::string folder = path.substr(0, path.rfind('/') + 1) + ".";
+  Descriptor file(::open(folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666));
+  std::string self = concat("/proc/self/fd/", file.get());
+  auto link = [&](const char *free) {
+    return ::linkat(AT_FDCWD, self.c_str(), AT_FDCWD, free, AT_SYMLINK_FOLLOW);
+  };
+  return file.isOpen() && writeAll(file, pieces) && ::fsync(file.get()) == 0 &&
+         createBeside(path, name, link) == 0;
+}
+
+/// Unlike mkstemp(3), this respects the umask.
+bool writeNamed(const std::string &path, Pieces pieces, std::string &name) {
+  Descriptor file(createBeside(path, name, [](const char *free) {
+    return ::open(free, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  }));
+  return file.isOpen() && writeAll(file, pieces) && ::fsync(file.get()) == 0;
 }
 
 } // namespace
@@ -115,10 +137,8 @@ Status writeFile(const std::string &path, Pieces pieces) {
 
   std::string destination = followLinks(path);
   std::string temporary;
-  Descriptor file(createBeside(destination, temporary));
-  if (!file.isOpen())
-    return cannot("write", path);
-  if (writeAll(file, pieces) && ::fsync(file.get()) == 0 &&
+  if ((writeUnnamed(destination, pieces, temporary) ||
+       writeNamed(destination, pieces, temporary)) &&
       ::rename(temporary.c_str(), destination.c_str()) == 0)
     return {};
   Error error = cannot("write", path);

@@ -236,6 +236,18 @@ TEST_F(Verifier, EachStartIsWaitedForOnceAndLater) {
   expect("it waits for step 2, which is not a communication in flight");
 }
 
+TEST_F(Verifier, NoScheduleCanLeaveAPeerWaiting) {
+  // Nobody would run device 4's end of the gather.
+  e.exchanges[0].target.sharding.mesh = meshOf({1}, {4});
+  expect("exchange 0: device 4 is in no class");
+  // A callee would wait for its caller's communication, at each of its calls.
+  e.programs[kLayer].steps[1] = mainSteps()[kWait];
+  expect("it waits for step 1, which is not a communication in flight");
+  // The two ends would count different lengths.
+  e.exchanges[0].target.shape = {9};
+  expect("the source has shape [10], but the target has [9]");
+}
+
 TEST_F(Verifier, ReadOnlyTensorsAreNotWrittenEvenByCallees) {
   call().arguments = {kState, kX};
   expect("step 'second' at a.mlir:3:3: it writes tensor 0 ('x'), which is read-only");

@@ -11,4 +11,20 @@ foreach(factor 2 3)
     "SAMPLE_KERNELS_${factor}=\"$<TARGET_FILE:SampleKernels${factor}>\"")
 endforeach()
 
+# These objects take the place of the library's own, so only what threads share is built twice.
+include(CheckLinkerFlag)
+check_linker_flag(CXX -fsanitize=thread MESHFUSE_HAVE_THREAD_SANITIZER)
+if(MESHFUSE_HAVE_THREAD_SANITIZER)
+  set(shared ArrayPool.cpp Blocks.cpp Executor.cpp Reduce.cpp CPU/Counter.cpp CPU/CpuProgram.cpp
+    CPU/SharedMemoryTransport.cpp CPU/Threads.cpp)
+  list(TRANSFORM shared PREPEND "${PROJECT_SOURCE_DIR}/lib/Runtime/")
+  meshfuse_unit_test(ThreadSanitizerTests Builder.cpp ExecutorTest.cpp TransportTest.cpp ${shared}
+    LINK MeshfuseRuntime)
+  target_include_directories(ThreadSanitizerTests PRIVATE "${PROJECT_SOURCE_DIR}/lib/Runtime")
+  target_compile_options(ThreadSanitizerTests PRIVATE -fsanitize=thread)
+  target_link_options(ThreadSanitizerTests PRIVATE -fsanitize=thread)
+else()
+  message(STATUS "Building without ThreadSanitizerTests, for want of the sanitizer's library")
+endif()
+
 add_subdirectory(CUDA)

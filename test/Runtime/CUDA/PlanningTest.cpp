@@ -3,6 +3,7 @@
 #include "../../Layout/Generator.h"
 #include "CUDA/Routes.h"
 #include "Messages.h"
+#include "meshfuse/Layout/Staging.h"
 #include "meshfuse/Runtime/ProcessGroup.h"
 #include "meshfuse/Support/File.h"
 
@@ -62,6 +63,7 @@ void checkPlans(const Exchange &exchange) {
       }
     }
     ASSERT_EQ(bytes, exchange.receivedBytes(device));
+    ASSERT_LE(plan.stagingBytes, messageStagingBytes(exchange, device));
     if (std::ranges::count(inCollectives, device) == 0)
       ASSERT_LE(plan.stagingBytes, exchange.stagingBytes(device))
           << nameOf(exchange.kind()) << " of " << toString(exchange.source.shape) << " from "

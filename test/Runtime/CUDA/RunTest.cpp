@@ -259,10 +259,9 @@ TEST(Processes, MustLoadTheSameExecutable) {
   });
 }
 
-TEST(Processes, MustEachHaveADevice) {
+TEST(Processes, MayHaveNoDevice) {
   asProcesses(5, 1s, [&](const Platform &platform, int) {
-    EXPECT_THAT(messageOf(Executor::load(platform, relay(1))),
-                HasSubstr("process 4 of 5 has none"));
+    EXPECT_EQ(messageOf(Executor::load(platform, relay(1))), "ok");
   });
 }
 
