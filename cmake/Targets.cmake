@@ -24,11 +24,11 @@ function(meshfuse_test_runner name)
   set_tests_properties(${name} PROPERTIES TIMEOUT 900)
 endfunction()
 
-# meshfuse_unit_test(<name> <sources>... [LINK <dependencies>...])
+# meshfuse_unit_test(<name> <sources>... [LINK <dependencies>...] [ENV <NAME=value>...])
 #
 # Builds a GoogleTest program into test/unit/, and gives it to CTest in two halves.
 function(meshfuse_unit_test name)
-  cmake_parse_arguments(ARG "" "" "LINK" ${ARGN})
+  cmake_parse_arguments(ARG "" "" "LINK;ENV" ${ARGN})
   add_executable(${name} ${ARG_UNPARSED_ARGUMENTS})
   target_link_libraries(${name} PRIVATE ${ARG_LINK} GTest::gmock GTest::gtest_main)
   target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O0>)
@@ -36,7 +36,7 @@ function(meshfuse_unit_test name)
     RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/test/unit")
   foreach(shard 0 1)
     meshfuse_test_runner(${name}.${shard} GTEST_TOTAL_SHARDS=2 GTEST_SHARD_INDEX=${shard}
-      "$<TARGET_FILE:${name}>" --gtest_brief=1
+      ${ARG_ENV} "$<TARGET_FILE:${name}>" --gtest_brief=1
       "--gtest_output=xml:${MESHFUSE_TEST_RESULTS}/${name}.${shard}.xml")
   endforeach()
 endfunction()

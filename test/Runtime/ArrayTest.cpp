@@ -47,7 +47,7 @@ TEST(Half, ConvertsBf16) { expectHalfType(7, bf16ToFloat, floatToBf16); }
 TEST(HostTensor, ViewsAnyStrides) {
   for (ElementType type : {F64, F32, F16, I8}) {
     HostTensor memory = tensorOf(type, {6}, counting(6));
-    auto view = [&](int64_t first, Shape shape, Shape strides) {
+    auto view = [&](int64_t first, const Shape &shape, const Shape &strides) {
       return HostTensor::view(type, shape, memory.data() + first * byteWidth(type), strides);
     };
     EXPECT_EQ(numbersOf(view(0, {3, 2}, {1, 3})), (Numbers{0, 3, 1, 4, 2, 5}));

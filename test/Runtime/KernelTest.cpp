@@ -15,13 +15,13 @@ using enum ElementType;
 
 constexpr int64_t kShardSize = 70'001;
 
-Builder sampleProgram(const std::string &codePath, const std::string &lastSymbol = "sample_add") {
+Builder sampleProgram(const std::string &codePath, const std::string &lastSymbol = "sampleAdd") {
   Builder builder(2);
   MappedFile code = must(MappedFile::open(codePath));
   builder.executable.code.assign(code.bytes().begin(), code.bytes().end());
   Sharding rows = shard(grid({2}), {"a"});
   GeneratedKernel kernel{
-      {{"sample_index", kShardSize}, {lastSymbol, kShardSize}}, kShardSize * 4, 1};
+      {{"sampleIndex", kShardSize}, {lastSymbol, kShardSize}}, kShardSize * 4, 1};
   builder.compute({{}, kernel}, {}, builder.tensor(Role::State, {F32, {2 * kShardSize}, rows}),
                   {{rows.mesh, rows.dims[0], 2 * kShardSize}});
   return builder;

@@ -5,8 +5,8 @@
 extern "C" {
 
 /// Leaves each element's global index in the workspace, by way of a large stack frame.
-void sample_index(void *const *, const int64_t *origins, void *workspace, int64_t begin,
-                  int64_t end) {
+void sampleIndex(void *const *, const int64_t *origins, void *workspace, int64_t begin,
+                 int64_t end) {
   constexpr int64_t kCacheElements = 128 << 10;
   volatile float cache[kCacheElements];
   for (int64_t item = begin; item < end; ++item) {
@@ -16,8 +16,7 @@ void sample_index(void *const *, const int64_t *origins, void *workspace, int64_
 }
 
 /// Adds FACTOR times the workspace to the buffer, so that an item that is done twice shows.
-void sample_add(void *const *buffers, const int64_t *, void *workspace, int64_t begin,
-                int64_t end) {
+void sampleAdd(void *const *buffers, const int64_t *, void *workspace, int64_t begin, int64_t end) {
   for (int64_t item = begin; item < end; ++item)
     static_cast<float *>(buffers[0])[item] += FACTOR * static_cast<float *>(workspace)[item];
 }

@@ -68,8 +68,11 @@ void forEachIndex(const Shape &shape, Visit visit) {
   Index index(shape.size(), 0);
   for (int64_t left = elementCount(shape); left > 0; --left) {
     visit(static_cast<const Index &>(index));
-    for (size_t dim = shape.size(); dim-- > 0 && ++index[dim] == shape[dim];)
+    for (size_t dim = shape.size(); dim-- > 0;) {
+      if (++index[dim] < shape[dim])
+        break;
       index[dim] = 0;
+    }
   }
 }
 

@@ -40,6 +40,7 @@ struct Nccl {
   /// An error that says `action` failed, and why, unless `result` is a success or in progress.
   Status check(ncclResult_t result, std::string_view action) const;
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `member` is the name being declared.
 #define MF_DECLARE(member, function) decltype(function) *member = nullptr;
   MF_NCCL_FUNCTIONS(MF_DECLARE)
 #undef MF_DECLARE

@@ -60,10 +60,12 @@ protected:
   GeneratedKernel generated;
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `Suite` is the name being declared.
 #define MF_FOR_EACH_ARCH(Suite)                                                                    \
   class Suite : public KernelTest {};                                                              \
   INSTANTIATE_TEST_SUITE_P(Cpu, Suite, testing::ValuesIn(KernelTest::archs()),                     \
                            [](const auto &arch) { return arch.index ? "Baseline" : "Host"; })
+// NOLINTEND(bugprone-macro-parentheses)
 
 /// Repeatable numbers from `low` up to `high`.
 template <typename T>

@@ -30,12 +30,12 @@ Operation binary(F) {
 /// Passes over a NaN, and orders -0 before +0.
 template <typename T>
 T minimum(T a, T b) {
-  return b != b || a < b || (a == b && std::signbit(a)) ? a : b;
+  return std::isnan(b) || a < b || (a == b && std::signbit(a)) ? a : b;
 }
 
 template <typename T>
 T unlessNaN(T a, T b, T value) {
-  return a != a || b != b ? std::numeric_limits<T>::quiet_NaN() : value;
+  return std::isnan(a) || std::isnan(b) ? std::numeric_limits<T>::quiet_NaN() : value;
 }
 
 float flushed(float a) {

@@ -153,7 +153,8 @@ private:
     std::string_view stem = name.substr(0, name.find_last_not_of("0123456789") + 1);
     uint32_t number = UINT32_MAX;
     std::from_chars(name.data() + stem.size(), name.data() + name.size(), number);
-    for (auto scope = scopes.rbegin(); scope != scopes.rend(); ++scope) {
+    for (size_t depth = scopes.size(); depth-- > 0;) {
+      auto *scope = &scopes[depth];
       if (auto known = scope->names.find(name); known != scope->names.end())
         return known->second;
       auto range = scope->ranges.find(stem);

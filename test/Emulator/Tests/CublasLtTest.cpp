@@ -13,7 +13,7 @@ constexpr int m = 19, n = 5, k = 7, batches = 2;
 std::vector<float> ramp(size_t count, int period) {
   std::vector<float> values;
   for (size_t i = 0; i < count; ++i)
-    values.push_back(static_cast<float>(static_cast<int>(i) % period - period / 2) / 4);
+    values.push_back(static_cast<float>(static_cast<int>(i) % period - (period >> 1)) / 4);
   return values;
 }
 

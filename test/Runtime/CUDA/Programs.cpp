@@ -37,6 +37,7 @@ template <typename Visit>
 void withStorage(ElementType type, Visit visit) {
   auto same = [](auto value) { return value; };
   auto integer = [](double value) { return static_cast<int64_t>(value); };
+  // NOLINTBEGIN(bugprone-branch-clone): the branches differ in the type of their first argument.
   switch (type) {
   case ElementType::F64:
     return visit(double(), same, same);
@@ -53,6 +54,7 @@ void withStorage(ElementType type, Visit visit) {
   default:
     return visit(int8_t(), integer, same);
   }
+  // NOLINTEND(bugprone-branch-clone)
 }
 
 } // namespace

@@ -19,10 +19,12 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 
 constexpr int kDevices = 4;
+// NOLINTBEGIN(bugprone-throwing-static-initialization): only running out of memory throws.
 const TensorLayout kRows = layoutOf({10, 6}, meshOf({kDevices}), {{0}, {}});
 const TensorLayout kColumns = layoutOf({10, 6}, meshOf({kDevices}, {2, 3, 1, 0}), {{}, {0}});
 const TensorLayout kBlocks = layoutOf({10, 6}, meshOf({2, 2}), {{0}, {1}});
 const TensorLayout kHalves = layoutOf({10, 6}, meshOf({2, 2}), {{0}, {}});
+// NOLINTEND(bugprone-throwing-static-initialization)
 
 /// Adds `2 * rounds + 1` to its input, which goes to and fro through the same scratch memory. A
 /// second communication stays in flight throughout, and gives the input itself in another layout.
