@@ -3,6 +3,7 @@ meshfuse_library(Transforms
   Pipeline.cpp
   Fusion/Grouping.cpp
   Fusion/LayOutProducts.cpp
+  Fusion/Repetition.cpp
   Fusion/Segment.cpp
   Program/Decompose.cpp
   Program/HoistWeightWork.cpp

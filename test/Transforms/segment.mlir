@@ -121,3 +121,31 @@ func.func @main(%x: !t, %w: !t, %bias: tensor<32xf32>) -> !t {
   %3 = mf.gelu_tanh %2 : !t
   return %3 : !t
 }
+
+// -----
+
+mf.mesh @m = <[]>
+!t = tensor<8x8xf32>
+!half = tensor<8x8xbf16>
+
+// A cast that widens, and arithmetic on positions, are repeated rather than stored.
+// CHECK-LABEL: @main
+// CHECK-NEXT: mf.kernel({{.*}}) -> tensor<8x8xf32
+// CHECK-DAG: mf.iota
+// CHECK-DAG: mf.cast
+// CHECK: mf.exp
+// CHECK: mf.kernel({{.*}}) -> tensor<8x8xf32
+// CHECK-DAG: mf.iota
+// CHECK-DAG: mf.cast
+// CHECK: mf.tanh
+func.func @main(%x: !half, %first: tensor<f32>) -> (!t, !t) {
+  %wide = mf.cast %x : !half to !t
+  %rows = mf.iota dim 0 : !t
+  %offset = mf.broadcast %first dims [] : tensor<f32> to !t
+  %positions = mf.add %rows, %offset : !t
+  %0 = mf.mul %wide, %positions : !t
+  %1 = mf.exp %0 : !t
+  %2 = mf.sub %wide, %positions : !t
+  %3 = mf.tanh %2 : !t
+  return %1, %3 : !t, !t
+}

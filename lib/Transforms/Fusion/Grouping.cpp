@@ -5,6 +5,7 @@
 
 #include "Fusion/Grouping.h"
 
+#include "Fusion/Repetition.h"
 #include "PassSupport.h"
 
 #include "llvm/ADT/MapVector.h"
@@ -50,6 +51,7 @@ struct OpenGroup : Group {
   FusionKind rootKind = FusionKind::Elementwise;
   /// Whether `inner` is settled.
   bool hasReduction = false;
+  size_t concatInputs = 0;
 
   int64_t getLocalSize(int64_t dim) const {
     return space[dim].split.interval(space[dim].size, mesh, 0).size();
@@ -105,6 +107,7 @@ public:
 
   std::vector<Group> run(func::FuncOp function) {
     SmallVector<Operation *> ops = listOps(function);
+    repeatable = findRepeatableOps(function);
     position = ops.size();
     keepOutside(getReturn(function));
     for (Operation *op : llvm::reverse(ops)) {
@@ -134,7 +137,12 @@ private:
     if (absorbed.contains(op))
       return;
     Uses users = std::move(uses[op->getResult(0)]);
-    if (kind == FusionKind::View || kind == FusionKind::Indexing)
+    if (kind != FusionKind::View && wouldReadAfterUpdate(op, users))
+      users.addLoad(position);
+    if (kind == FusionKind::Scatter)
+      recordUpdate(skipViews(op->getOperand(0)));
+    if (kind == FusionKind::View || kind == FusionKind::Indexing ||
+        (repeatable.contains(op) && shouldRepeat(users)))
       return placeIndexing(op, users);
     if (startEpilogue(op))
       return loadFromMemory(users);
@@ -142,6 +150,40 @@ private:
       loadFromMemory(users);
       startGroup(op);
     }
+  }
+
+  static Value skipViews(Value value) {
+    while (getFusionKind(value.getDefiningOp()) == FusionKind::View)
+      value = value.getDefiningOp()->getOperand(0);
+    return value;
+  }
+
+  /// Readers repeat index arithmetic, so only other values are at stake in an update.
+  void recordUpdate(Value updated) {
+    if (getFusionKind(updated.getDefiningOp()) != FusionKind::Indexing)
+      updates[updated] = position;
+  }
+
+  /// Whether a user's group runs no earlier than a scatter into what `op` reads. With `op` in that
+  /// group, the scatter could not work in place, and would copy a whole cache to change one row.
+  bool wouldReadAfterUpdate(Operation *op, const Uses &users) const {
+    return llvm::any_of(op->getOperands(), [&](Value operand) {
+      auto update = updates.find(skipViews(operand));
+      return update != updates.end() && llvm::any_of(users.byGroup, [&](const auto &entry) {
+               return entry.first->position >= update->second;
+             });
+    });
+  }
+
+  /// Whether repeating a value for its users keeps it out of memory.
+  static bool shouldRepeat(const Uses &users) {
+    return !users.firstLoad && llvm::all_of(users.byGroup, [](const auto &entry) {
+      return entry.first->ops.size() < kMaxOps;
+    });
+  }
+
+  static size_t countConcatInputs(Operation *op) {
+    return isa<ConcatOp>(op) ? op->getNumOperands() : 0;
   }
 
   void keepOutside(Operation *op) {
@@ -266,6 +308,7 @@ private:
     std::optional<FusionKind> kind = getFusionKind(op);
     auto ruled = dyn_cast<ShardingRuleOpInterface>(op);
     ShardingRule rule = ruled ? ruled.getShardingRule() : ShardingRule::whole(op);
+    group.concatInputs += countConcatInputs(op);
     for (OpOperand &operand : op->getOpOperands()) {
       unsigned index = operand.getOperandNumber();
       // Libraries read memory, a scatter updates it, and a scan reads its carry outside its rows.
@@ -364,6 +407,7 @@ private:
         users.byGroup, [](auto &a, auto &b) { return a.first->position < b.first->position; });
     Access access = fusible.front().access;
     if (group->ops.size() >= kMaxOps ||
+        group->concatInputs + countConcatInputs(op) > kMaxConcatInputs ||
         llvm::any_of(fusible, [&](auto &use) { return use.access != access; }))
       return false;
 
@@ -401,6 +445,9 @@ private:
   DenseMap<Value, Uses> uses;
   /// Ops that an epilogue took before their turn.
   DenseSet<Operation *> absorbed;
+  DenseSet<Operation *> repeatable;
+  /// The position of the next scatter into a value.
+  DenseMap<Value, size_t> updates;
 };
 
 } // namespace

@@ -7,6 +7,9 @@
 
 namespace meshfuse {
 
+/// A kernel chooses among the inputs of its concats for every element, so it takes no more.
+constexpr size_t kMaxConcatInputs = 16;
+
 /// For each dimension of a tensor, its dimension of a kernel's space; -1 where it has one index.
 using SpaceMap = llvm::SmallVector<int64_t, 4>;
 

@@ -12,6 +12,28 @@ namespace meshfuse {
 
 namespace {
 
+/// Makes `op` a tree of concats that each fit a kernel.
+void splitWideConcat(ConcatOp op, MeshTable &meshes) {
+  OpBuilder builder(op);
+  TensorLayout part = meshes.getLayout(op.getResult());
+  // A concat that is still here has no cut along its dimension, so any unit means the same.
+  part.sharding.dims[op.getDim()].unit = 1;
+  while (op.getNumOperands() > kMaxConcatInputs) {
+    SmallVector<Value> parts;
+    for (size_t first = 0; first < op.getNumOperands(); first += kMaxConcatInputs) {
+      ValueRange inputs = op.getInputs().drop_front(first).take_front(kMaxConcatInputs);
+      part.shape[op.getDim()] = 0;
+      for (Value input : inputs)
+        part.shape[op.getDim()] += shapeOf(input)[op.getDim()];
+      Type type = meshes.getType(op.getType().clone(part.shape), part.sharding);
+      parts.push_back(inputs.size() == 1
+                          ? inputs.front()
+                          : ConcatOp::create(builder, op.getLoc(), type, inputs, op.getDim()));
+    }
+    op->setOperands(parts);
+  }
+}
+
 /// Builds the kernel of `group` before its root, reading the values that the old ops read.
 KernelOp buildKernel(const Group &group) {
   Operation *root = group.ops.back();
@@ -61,6 +83,8 @@ struct Segment : impl::SegmentBase<Segment> {
     MeshTable meshes(getOperation());
     for (func::FuncOp function : getOperation().getOps<func::FuncOp>()) {
       eraseDeadOps(function);
+      for (ConcatOp op : function.getOps<ConcatOp>())
+        splitWideConcat(op, meshes);
       std::vector<Group> groups = groupOps(function, meshes, epilogues);
       SmallVector<KernelOp> kernels = llvm::map_to_vector(groups, buildKernel);
       for (auto [group, kernel] : llvm::zip_equal(groups, kernels))
