@@ -46,6 +46,45 @@ bool readsInStep(KernelOp kernel, BlockArgument input) {
   return true;
 }
 
+DenseSet<unsigned> getAliasedResults(func::FuncOp function) {
+  DenseSet<unsigned> results;
+  for (unsigned argument : llvm::seq(function.getNumArguments()))
+    if (std::optional<unsigned> result = getAliasedResult(function, argument))
+      results.insert(*result);
+  return results;
+}
+
+/// The result of `call` that becomes the new value of the state that `input` alone reads.
+std::optional<unsigned> findNewState(CallOp call, unsigned input) {
+  auto caller = cast<func::FuncOp>(call->getParentOp());
+  auto state = dyn_cast<BlockArgument>(call.getOperand(input));
+  std::optional<unsigned> alias =
+      state && state.hasOneUse() ? getAliasedResult(caller, state.getArgNumber()) : std::nullopt;
+  auto result = alias ? dyn_cast<OpResult>(getReturn(caller)->getOperand(*alias)) : OpResult();
+  if (!result || result.getOwner() != call)
+    return std::nullopt;
+  return result.getResultNumber();
+}
+
+/// Makes an argument state of its function if every call passes state that one result replaces.
+/// The callee can then write the new value in place, where the caller would have to copy it.
+void passStateDown(ArrayRef<func::FuncOp> bottomUp) {
+  DenseMap<StringRef, SmallVector<CallOp>> calls;
+  for (func::FuncOp function : llvm::reverse(bottomUp)) {
+    SmallVector<CallOp> callers = calls.lookup(function.getName());
+    DenseSet<unsigned> taken = getAliasedResults(function);
+    for (unsigned input : llvm::seq(callers.empty() ? 0 : function.getNumArguments())) {
+      std::optional<unsigned> result = findNewState(callers.front(), input);
+      if (result && !getAliasedResult(function, input) &&
+          llvm::all_of(callers, [&](CallOp call) { return findNewState(call, input) == result; }) &&
+          taken.insert(*result).second)
+        function.setArgAttr(input, attr::kAlias, Builder(function).getI64IntegerAttr(*result));
+    }
+    for (CallOp call : function.getOps<CallOp>())
+      calls[call.getCallee()].push_back(call);
+  }
+}
+
 class FunctionPlanner {
 public:
   FunctionPlanner(func::FuncOp function, const SymbolTable &symbols, MeshTable &meshes,
@@ -75,10 +114,7 @@ private:
         if (OpOperand *updated = analysis.getUpdated(result);
             updated && !analysis.isLastUse(*updated))
           blocked.insert(analysis.getStorage(result));
-    DenseSet<unsigned> taken;
-    for (unsigned argument : llvm::seq(function.getNumArguments()))
-      if (std::optional<unsigned> result = getAliasedResult(function, argument))
-        taken.insert(*result);
+    DenseSet<unsigned> taken = getAliasedResults(function);
 
     for (OpOperand &result : getReturn(function)->getOpOperands()) {
       auto argument = dyn_cast<BlockArgument>(analysis.getStorage(result.get()));
@@ -257,7 +293,9 @@ struct PlanMemory : impl::PlanMemoryBase<PlanMemory> {
 
     SymbolTable symbols(module);
     MeshTable meshes(module);
-    for (func::FuncOp function : getFunctionsBottomUp(module))
+    SmallVector<func::FuncOp> functions = getFunctionsBottomUp(module);
+    passStateDown(functions);
+    for (func::FuncOp function : functions)
       if (failed(FunctionPlanner(function, symbols, meshes, classes).run()))
         return signalPassFailure();
   }
