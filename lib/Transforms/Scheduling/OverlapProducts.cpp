@@ -164,12 +164,13 @@ private:
   Type getType(Value value, Rows rows, int64_t divisor, bool apart) {
     TensorLayout layout = meshes.getLayout(value);
     layout.shape[rows.dim] /= divisor;
+    // The split is even, so its unit says nothing, and need not divide a chunk.
+    layout.sharding.dims[rows.dim].unit = 1;
     if (apart) {
       auto after = static_cast<int64_t>(rows.dim) + 1;
       layout.shape.insert(layout.shape.begin() + after, layout.shape[rows.dim] / rows.shards);
       layout.shape[rows.dim] = rows.shards;
       layout.sharding.dims.insert(layout.sharding.dims.begin() + after, Split());
-      layout.sharding.dims[rows.dim].unit = 1;
     }
     return meshes.getType(RankedTensorType::get(layout.shape, tensorType(value).getElementType()),
                           layout.sharding);
