@@ -17,6 +17,9 @@ WeightAnalysis::WeightAnalysis(ModuleOp module) {
   }
 
   SmallVector<func::FuncOp> functions = getFunctionsBottomUp(module);
+  for (func::FuncOp function : functions)
+    if (llvm::any_of(function.getOps(), [&](Operation &op) { return runsHostCode(&op); }))
+      callersOfHost.insert(function.getName());
   for (func::FuncOp function : llvm::reverse(functions)) {
     for (Operation &op : function.getOps()) {
       update(&op);
@@ -33,9 +36,14 @@ WeightAnalysis::WeightAnalysis(ModuleOp module) {
   }
 }
 
+bool WeightAnalysis::runsHostCode(Operation *op) const {
+  auto call = dyn_cast<CallOp>(op);
+  return call ? callersOfHost.contains(call.getCallee()) : isa<CustomCallOp>(op);
+}
+
 void WeightAnalysis::update(Operation *op) {
   // A host's kernel may read state of its own, so it runs with every run.
-  Source source = isa<CustomCallOp>(op) ? Source::Inputs : Source::Nothing;
+  Source source = runsHostCode(op) ? Source::Inputs : Source::Nothing;
   for (Value operand : op->getOperands())
     source = std::max(source, get(operand));
   for (Value result : op->getResults())

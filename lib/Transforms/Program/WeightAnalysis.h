@@ -22,6 +22,10 @@ public:
   void update(mlir::Operation *op);
 
 private:
+  bool runsHostCode(mlir::Operation *op) const;
+
+  /// The functions that reach a custom call.
+  llvm::DenseSet<llvm::StringRef> callersOfHost;
   llvm::DenseMap<mlir::Value, Source> sources;
 };
 
