@@ -14,6 +14,26 @@ namespace {
 /// Enough for a norm, a softmax or a rotary embedding, and too little to unroll a layer.
 constexpr unsigned kMaxInlinedOps = 64;
 
+/// Later passes trust what only they write, so a source program must have none of it.
+LogicalResult verifyIsSource(func::FuncOp function) {
+  auto reject = [](Location location, StringRef what) -> LogicalResult {
+    return emitError(location) << "'" << what
+                               << "' is the compiler's own, so a source program cannot use it";
+  };
+  for (BlockArgument argument : function.getArguments())
+    if (function.getArgAttr(argument.getArgNumber(), attr::kPrepared))
+      return reject(argument.getLoc(), attr::kPrepared);
+  WalkResult walk = function.walk<WalkOrder::PreOrder>([&](Operation *op) -> WalkResult {
+    for (StringRef name : {attr::kBind, attr::kBuffers, attr::kScratch, attr::kScratchBytes})
+      if (op->hasAttr(name))
+        return reject(op->getLoc(), name);
+    if (auto scan = dyn_cast<ScanOp>(op); scan && scan.getCarry())
+      return reject(op->getLoc(), "carry");
+    return success();
+  });
+  return failure(walk.wasInterrupted());
+}
+
 bool shouldInline(func::FuncOp function) {
   if (function.getNoInline() || !llvm::hasNItemsOrLess(function.getOps(), kMaxInlinedOps))
     return false;
@@ -60,6 +80,9 @@ struct PrepareProgram : impl::PrepareProgramBase<PrepareProgram> {
     ModuleOp module = getOperation();
     if (failed(verifyProgram(module)))
       return signalPassFailure();
+    for (func::FuncOp function : module.getOps<func::FuncOp>())
+      if (failed(verifyIsSource(function)))
+        return signalPassFailure();
     SymbolTable symbols(module);
     if (module.getOps<MeshOp>().empty()) {
       OpBuilder builder(&getContext());
