@@ -36,12 +36,12 @@ Expected<Array> ArrayPool::take() {
     MF_ASSIGN(array, Array::allocate(platform, layout));
   }
   // The caller gets the same storage under a count of its own, whose end returns the array.
-  const Array::Storage *storage = array->storage.get();
+  Array::Storage *storage = array->storage.get();
   auto giveBack = [array = std::move(*array), home = std::weak_ptr(shelf)](const void *) mutable {
     if (std::shared_ptr<Shelf> alive = home.lock())
       alive->push(std::move(array));
   };
-  return Array(std::shared_ptr<const Array::Storage>(storage, std::move(giveBack)));
+  return Array(std::shared_ptr<Array::Storage>(storage, std::move(giveBack)));
 }
 
 } // namespace meshfuse
