@@ -110,10 +110,12 @@ def test_two_hosts(two_hosts, mpirun, product, tool, tmp_path):
     assert ": passed" in mpirun(*hosts, tool("meshfuse-check"), product / "p.mlir", **how)
 
 
+@pytest.mark.skipif(
+    "MESHFUSE_LARGE_TESTS" not in os.environ,
+    reason="it touches over 4 GiB of memory; set MESHFUSE_LARGE_TESTS=1",
+)
 def test_message_past_2_gib(mpirun, run, tmp_path):
     count = 2**28 + 1000
-    if os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") < 12 * 2**30:
-        pytest.skip("a message past 2 GiB is tried only on a machine with 12 GiB of memory")
     (tmp_path / "big.mlir").write_text(f"""
         mf.mesh @first = <["x"=1], devices=[0]>
         mf.mesh @second = <["x"=1], devices=[1]>
