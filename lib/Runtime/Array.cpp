@@ -150,7 +150,7 @@ Expected<Array> Array::fromShards(const Platform &platform, const TensorLayout &
 
 Expected<Array> Array::wrap(const Platform &platform, const TensorLayout &layout,
                             const std::map<DeviceId, void *> &shards,
-                            std::shared_ptr<const void> owner) {
+                            const std::shared_ptr<const void> &owner) {
   MF_ASSIGN(auto storage, Storage::create(platform, layout));
   MF_TRY(checkOneShardEach(storage->devices, shards));
   int64_t alignment = platform.target() == Target::CPU ? byteWidth(layout.type) : 16;

@@ -41,7 +41,7 @@ Example:
   meshfuse-run block.mfx --inputs x.npy model.safetensors --outputs out --benchmark 20
 )";
 
-struct RunOptions {
+struct Request {
   std::string program;
   ArgumentSources arguments;
   PlatformOptions platform;
@@ -103,7 +103,7 @@ Expected<std::string> writeResult(const Array &result, const std::string &stem) 
 }
 
 /// "trace.json", or "trace.rank1.json" for one of several processes.
-std::string tracePathOf(const RunOptions &options) {
+std::string tracePathOf(const Request &options) {
   std::filesystem::path path = options.tracePath;
   if (const auto &processes = options.platform.processes)
     path.replace_extension(concat(".rank", processes->rank(), path.extension().string()));
@@ -148,7 +148,7 @@ Status benchmark(Executor &executor, std::span<const Array> inputs, int runs) {
   return {};
 }
 
-Expected<std::unique_ptr<Executor>> loadProgram(const RunOptions &options) {
+Expected<std::unique_ptr<Executor>> loadProgram(const Request &options) {
   MF_ASSIGN(Executable executable, load(options.program));
   MF_ASSIGN(Platform platform, Platform::create(executable.target, options.platform));
   Expected<std::unique_ptr<Executor>> executor = Executor::load(platform, std::move(executable));
@@ -165,7 +165,7 @@ Expected<std::vector<Array>> bindArguments(Executor &executor, const ArgumentSou
 }
 
 /// Processes that were asked for different things would wait for each other in vain.
-Status confirmOptions(MpiGroup &group, const RunOptions &options) {
+Status confirmOptions(MpiGroup &group, const Request &options) {
   MF_TRY(group.confirm("inputs", options.arguments.describe()));
   return group.confirm("options", concat("--benchmark ", options.benchmarkRuns,
                                          options.outputDirectory.empty() ? "" : " --outputs",
@@ -173,7 +173,7 @@ Status confirmOptions(MpiGroup &group, const RunOptions &options) {
                                          options.printsBytes ? " --print-bytes" : ""));
 }
 
-Status run(const RunOptions &options) {
+Status run(const Request &options) {
   MpiGroup *group = MpiGroup::of(options.platform);
   if (group)
     MF_TRY(confirmOptions(*group, options));
@@ -198,7 +198,7 @@ Status run(const RunOptions &options) {
   return wanted ? writeFile(tracePathOf(options), toChromeTrace(trace)) : Status();
 }
 
-Tool describeTool(RunOptions &options, PlatformFlags &flags) {
+Tool describeTool(Request &options, PlatformFlags &flags) {
   constexpr Option::Takes kValue = Option::Takes::Value;
   std::vector<Option> own = {
       filesOption("--inputs", options.arguments.files),
@@ -229,7 +229,7 @@ Tool describeTool(RunOptions &options, PlatformFlags &flags) {
 } // namespace meshfuse
 
 int main(int argc, char **argv) {
-  meshfuse::RunOptions options;
+  meshfuse::Request options;
   meshfuse::PlatformFlags flags;
   return runTool(describeTool(options, flags), argc, argv);
 }

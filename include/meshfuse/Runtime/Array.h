@@ -32,7 +32,7 @@ public:
   /// each local device of the mesh, aligned to its element type on CPUs and to 16 bytes on GPUs.
   static Expected<Array> wrap(const Platform &platform, const TensorLayout &layout,
                               const std::map<DeviceId, void *> &shards,
-                              std::shared_ptr<const void> owner = {});
+                              const std::shared_ptr<const void> &owner = {});
   /// Shards whose contents are undefined.
   static Expected<Array> allocate(const Platform &platform, const TensorLayout &layout);
   static Expected<Array> zeros(const Platform &platform, const TensorLayout &layout);

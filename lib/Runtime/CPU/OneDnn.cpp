@@ -62,12 +62,13 @@ Tile matrixOf(const ProductKernel &product, void *const *buffers, int64_t index)
             static_cast<float *>(buffers[product.result.buffer]),
             product.m,
             product.n};
-  for (auto dim = product.batch.rbegin(); dim != product.batch.rend(); ++dim) {
-    int64_t coordinate = index % dim->size;
-    index /= dim->size;
-    tile.lhs += coordinate * dim->lhsStride;
-    tile.rhs += coordinate * dim->rhsStride;
-    tile.result += coordinate * dim->resultStride;
+  for (size_t axis = product.batch.size(); axis-- > 0;) {
+    const auto &dim = product.batch[axis];
+    int64_t coordinate = index % dim.size;
+    index /= dim.size;
+    tile.lhs += coordinate * dim.lhsStride;
+    tile.rhs += coordinate * dim.rhsStride;
+    tile.result += coordinate * dim.resultStride;
   }
   return tile;
 }

@@ -35,6 +35,7 @@ struct CublasLt {
   /// An error that says `action` failed, and why, unless `status` is a success.
   Status check(cublasStatus_t status, std::string_view action) const;
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `member` is the name being declared.
 #define MF_DECLARE(member, function) decltype(function) *member = nullptr;
   MF_CUBLASLT_FUNCTIONS(MF_DECLARE)
 #undef MF_DECLARE

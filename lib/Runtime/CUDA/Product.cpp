@@ -50,7 +50,8 @@ int32_t transposition(const ProductKernel::Matrix &matrix, int64_t rows, int64_t
 template <typename Value, typename Setter, typename Object, typename Attribute>
 Status set(const CublasLt &library, Setter setter, const Object &object, Attribute attribute,
            std::type_identity_t<Value> value) {
-  return library.check(setter(object.get(), attribute, &value, sizeof(value)), kDescribing);
+  const auto *bytes = static_cast<const void *>(&value);
+  return library.check(setter(object.get(), attribute, bytes, sizeof(value)), kDescribing);
 }
 
 bool continues(const BatchDim &inner, const BatchDim &outer) {

@@ -31,7 +31,7 @@ constexpr MPI_Fint kErrorsReturn = 2;
 struct Library {
 // NOLINTNEXTLINE(bugprone-macro-parentheses): `name` is declared.
 #define MF_DECLARE(name) decltype(&::name) name = nullptr;
-  MF_MPI_FUNCTIONS(MF_DECLARE)
+  MF_MPI_FUNCTIONS(MF_DECLARE) // NOLINT(readability-identifier-naming): the names are MPI's.
 #undef MF_DECLARE
 
   MPI_Datatype byte = nullptr;
