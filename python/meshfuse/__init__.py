@@ -1,6 +1,7 @@
 """meshfuse compiles tensor programs for meshes of devices, and runs them. See docs/python.md."""
 
 from .array import Array, Checkpoint, distribute
+from .builder import Builder, Value, ops
 from .errors import (
     ArgumentError,
     CompileError,
@@ -17,6 +18,7 @@ from .platform import Platform
 __all__ = [
     "ArgumentError",
     "Array",
+    "Builder",
     "Checkpoint",
     "CompileError",
     "CompileWarning",
@@ -29,7 +31,9 @@ __all__ = [
     "Sharding",
     "ShardingError",
     "TensorInfo",
+    "Value",
     "compile",
     "distribute",
     "load",
+    "ops",
 ]

@@ -1,0 +1,125 @@
+"""Scaled dot-product attention, as one `mf.attention`."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import torch
+
+from ...builder import DType, Value, ops
+from ...builder.checks import resized
+from .registry import Call, Refused, translates
+
+# PyTorch has heads before positions, and the dialect after. The swap is its own inverse.
+_SWAP = (0, 2, 1, 3)
+_MASK_ARGUMENT = 3
+
+
+@translates("scaled_dot_product_attention")
+def _attention(
+    call: Call,
+    query: Value,
+    key: Value,
+    value: Value,
+    mask: Value | None,
+    dropout: float,
+    is_causal: bool,
+    *,
+    scale: float | None,
+    enable_gqa: bool,
+) -> Value:
+    if dropout:
+        raise Refused("dropout in training cannot repeat PyTorch's random numbers; call eval()")
+    *batch, heads, queries, _ = (1,) * (3 - len(call.shape)) + call.shape
+    keys = key.shape[-2]
+    offset = 0
+    if (
+        mask is not None
+        and not is_causal
+        and (reach := _causal_reach(call, queries, keys)) is not None
+    ):
+        mask, is_causal, offset = None, reach < keys - 1, reach if reach < keys - 1 else 0
+
+    def to_rank_4(x: Value, heads: int, may_share_batch: bool = False) -> Value:
+        x = ops.expand_dims(x, range(len(batch) + 3 - x.ndim))
+        if not may_share_batch or math.prod(x.shape[:-3]) != 1:
+            x = ops.broadcast_to(x, (*batch, *x.shape[-3:]))
+        x = x.reshape(math.prod(x.shape[:-3]), *x.shape[-3:])
+        return ops.broadcast_to(x, resized(x.shape, 1, heads))
+
+    if _heads(_before_repeat(key)) == _heads(_before_repeat(value)):
+        key, value = _before_repeat(key), _before_repeat(value)
+    key_heads = max(_heads(key), _heads(value))
+    if mask is not None:
+        mask = _before_broadcast(mask)
+        mask = to_rank_4(mask, _heads(mask), may_share_batch=True)
+        if mask.dtype not in (DType.I1, query.dtype):
+            # An f32 mask of a half query would be rounded.
+            query, key, value = (x.astype(mask.dtype) for x in (query, key, value))
+    operands = [(query, heads), (key, key_heads), (value, key_heads)]
+    query, key, value = (to_rank_4(*operand).transpose(_SWAP) for operand in operands)
+    result = ops.attention(query, key, value, mask, causal=is_causal, offset=offset, scale=scale)
+    return result.transpose(_SWAP).reshape(call.shape)
+
+
+def _heads(x: Value) -> int:
+    return x.shape[-3] if x.ndim >= 3 else 1
+
+
+def _before_broadcast(x: Value) -> Value:
+    op = x.made_by("broadcast")
+    if op is None:
+        return x
+    return ops.expand_dims(op.operands[0], sorted(set(range(x.ndim)) - set(op.attributes["dims"])))
+
+
+def _before_repeat(x: Value) -> Value:
+    """Keys or values as they were before each head was repeated for its group of queries."""
+    op = x.made_by("reshape")
+    if op is None or x.ndim != 4 or op.operands[0].ndim != 5:
+        return x
+    repeated = op.operands[0]
+    batch, heads, group, *rest = repeated.shape
+    once = _before_broadcast(repeated)
+    if x.shape != (batch, heads * group, *rest) or once.shape != (batch, heads, 1, *rest):
+        return x
+    return once.reshape(batch, heads, *rest)
+
+
+def _causal_reach(call: Call, queries: int, keys: int) -> int | None:
+    """N, if the mask is a constant that lets query `s` see just the keys up to `s + N`.
+
+    Models build such masks from `arange`, and saying `causal` lets kernels skip the hidden half.
+    """
+    node = (*call.node.args, None)[_MASK_ARGUMENT]
+    mask = _evaluate(node) if isinstance(node, torch.fx.Node) else None
+    if mask is None or mask.numel() == 0 or queries == 0 or keys == 0:
+        return None
+    if mask.dtype != torch.bool:
+        if not ((mask == 0) | (mask == -math.inf)).all():
+            return None
+        mask = mask == 0
+    mask = mask.expand(*mask.shape[:-2], queries, keys)
+    reach = int(mask.flatten(0, -2)[0].sum()) - 1
+    causal = torch.ones(queries, keys, dtype=torch.bool).tril(reach)
+    return reach if (mask == causal).all() else None
+
+
+def _evaluate(node: torch.fx.Node) -> Any:
+    """The node's value if no input of the graph affects it, and otherwise None."""
+    cone, pending = {node}, [node]
+    while pending:
+        each = pending.pop()
+        if each.op != "call_function":
+            return None
+        fresh = set(each.all_input_nodes) - cone
+        cone |= fresh
+        pending += fresh
+    known: dict[torch.fx.Node, Any] = {}
+    for each in sorted(cone):
+        args, kwargs = torch.fx.node.map_arg((each.args, each.kwargs), known.__getitem__)
+        if "device" in kwargs:
+            kwargs = {**kwargs, "device": "cpu"}
+        known[each] = each.target(*args, **kwargs)
+    return known[node]

@@ -1,0 +1,142 @@
+"""Norms, softmax and losses. Half types are computed in f32, and rounded once."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+
+from ...builder import Value, ops
+from .reductions import reduced_dims
+from .registry import Call, Refused, translates
+from .tensors import TORCH_DTYPES
+
+_NO_REDUCTION, _MEAN = 0, 1
+
+
+@translates("_softmax")
+def _softmax(call: Call, x: Value, dim: int, half_to_float: bool) -> Value:
+    return ops.softmax(call.convert(x), reduced_dims(x, dim))
+
+
+@translates("_log_softmax")
+def _log_softmax(call: Call, x: Value, dim: int, half_to_float: bool) -> Value:
+    return ops.log_softmax(call.convert(x), reduced_dims(x, dim))
+
+
+@translates("layer_norm")
+def _layer_norm(
+    call: Call,
+    x: Value,
+    shape: Sequence[int],
+    scale: Value | None,
+    shift: Value | None,
+    eps: float,
+    use_cudnn: bool,
+) -> Value:
+    return ops.layer_norm(call.convert(x), scale, shift, dims=range(-len(shape), 0), eps=eps)
+
+
+@translates("rms_norm")
+def _rms_norm(
+    call: Call, x: Value, shape: Sequence[int], scale: Value | None, eps: float | None
+) -> Value:
+    if eps is None:
+        eps = torch.finfo(TORCH_DTYPES[x.dtype.widened]).eps
+    return ops.rms_norm(call.convert(x), scale, dims=range(-len(shape), 0), eps=eps)
+
+
+def _by_channel(values: Value, x: Value) -> Value:
+    return ops.broadcast_to(values.astype(x.dtype), x.shape, [1])
+
+
+def _scale_channels(x: Value, scale: Value | None, shift: Value | None) -> Value:
+    if scale is not None:
+        x = x * _by_channel(scale, x)
+    return x if shift is None else x + _by_channel(shift, x)
+
+
+@translates("group_norm")
+def _group_norm(
+    call: Call,
+    x: Value,
+    groups: int,
+    scale: Value | None,
+    shift: Value | None,
+    eps: float,
+    use_cudnn: bool,
+) -> Value:
+    batch, channels, *space = x.shape
+    grouped = ops.widen(x).reshape(batch, groups, channels // groups, *space)
+    normal = ops.layer_norm(grouped, dims=range(2, grouped.ndim), eps=eps)
+    return _scale_channels(normal.reshape(x.shape), scale, shift)
+
+
+@translates("_native_batch_norm_legit_no_training")
+def _batch_norm(
+    call: Call,
+    x: Value,
+    scale: Value | None,
+    shift: Value | None,
+    mean: Value,
+    variance: Value,
+    momentum: float,
+    eps: float,
+) -> tuple[Value, None, None]:
+    x = ops.widen(x)
+    normal = (x - _by_channel(mean, x)) * _by_channel(ops.rsqrt(ops.widen(variance) + eps), x)
+    return _scale_channels(normal, scale, shift), None, None
+
+
+@translates("cross_entropy_loss")
+def _cross_entropy(
+    call: Call,
+    logits: Value,
+    target: Value,
+    weight: Value | None,
+    reduction: int,
+    ignored: int,
+    smoothing: float,
+) -> Value:
+    dim = min(logits.ndim - 1, 1)
+    classes = logits.shape[dim]
+    log_p = ops.log_softmax(call.widen(logits), dim)
+    weighted = log_p
+    if weight is not None:
+        weighted = log_p * ops.broadcast_to(weight.astype(log_p.dtype), log_p.shape, [dim])
+    if target.dtype.is_float:
+        chances = target.astype(log_p.dtype) * (1 - smoothing) + smoothing / classes
+        losses = -(weighted * chances).sum(dim)
+        return _reduce_losses(losses, call.builder.full(losses.shape, 1, losses.dtype), reduction)
+
+    losses, counts = _pick(log_p, target, weight, ignored)
+    if smoothing:
+        uniform = ops.where(target == ignored, 0, -weighted.sum(dim))
+        losses = losses * (1 - smoothing) + uniform * (smoothing / classes)
+    return _reduce_losses(losses, counts, reduction)
+
+
+@translates("nll_loss_nd", "nll_loss")
+def _nll_loss(
+    call: Call, log_p: Value, target: Value, weight: Value | None, reduction: int, ignored: int
+) -> Value:
+    return _reduce_losses(*_pick(call.widen(log_p), target, weight, ignored), reduction)
+
+
+def _pick(log_p: Value, target: Value, weight: Value | None, ignored: int) -> tuple[Value, Value]:
+    """Each target's loss, and how much it counts."""
+    log_p = ops.move_dims(log_p, min(log_p.ndim - 1, 1), -1)
+    if log_p.shape[:-1] != target.shape:
+        raise Refused(f"it needs a target of the shape {log_p.shape[:-1]}")
+    losses = -ops.gather(log_p, target, -1, batch=target.ndim)
+    counts = log_p.builder.full(target.shape, 1, log_p.dtype)
+    if weight is not None:
+        counts = ops.gather(weight, target).astype(log_p.dtype)
+        losses = losses * counts
+    return ops.where(target == ignored, 0, losses), ops.where(target == ignored, 0, counts)
+
+
+def _reduce_losses(losses: Value, counts: Value, reduction: int) -> Value:
+    if reduction == _NO_REDUCTION:
+        return losses
+    return losses.sum() / counts.sum() if reduction == _MEAN else losses.sum()

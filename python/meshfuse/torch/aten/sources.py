@@ -1,0 +1,58 @@
+"""Finds the line of the user's model from which a node of the graph comes."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+import torch.fx.traceback
+
+_KEY = "meshfuse.line"
+_FRAME = re.compile(r'^\s*File "(.*)", line (\d+)', re.MULTILINE)
+_PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
+_LIBRARIES = (os.path.dirname(torch.__file__) + os.sep, _PACKAGE + os.sep)
+_EXPORTER = os.path.dirname(torch.export.__file__) + os.sep
+
+
+class _LineRecorder(torch.overrides.TorchFunctionMode):
+    def __torch_function__(
+        self,
+        func: Callable[..., Any],
+        types: object,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+    ) -> Any:
+        with torch.fx.traceback.annotate({_KEY: _running_line()}):
+            return func(*args, **(kwargs or {}))
+
+
+def _running_line() -> tuple[str, int] | None:
+    """The innermost line of the model that is being exported, outside PyTorch and meshfuse."""
+    frame = inspect.currentframe()
+    while frame and not frame.f_code.co_filename.startswith(_EXPORTER):
+        if not frame.f_code.co_filename.startswith(_LIBRARIES):
+            return frame.f_code.co_filename, frame.f_lineno
+        frame = frame.f_back
+    return None
+
+
+def recording_lines() -> contextlib.AbstractContextManager[Any]:
+    """Makes an export that is not strict note the innermost line of the model on each node.
+
+    By itself it notes only lines of methods that are named `forward`.
+    """
+    return _LineRecorder()
+
+
+def source_line(node: torch.fx.Node) -> tuple[str, int] | None:
+    """The innermost line outside PyTorch and meshfuse, or else the innermost of all."""
+    frames = [(file, int(line)) for file, line in _FRAME.findall(node.stack_trace or "")]
+    if recorded := node.meta.get("custom", {}).get(_KEY):
+        frames.append(recorded)
+    frames = [frame for frame in frames if not frame[0].startswith(_LIBRARIES)] or frames
+    return frames[-1] if frames else None
