@@ -12,6 +12,28 @@ function(meshfuse_library layer)
 endfunction()
 file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/include")
 
+# meshfuse_layers_below(<variable> <targets>...)
+#
+# Lists the targets and all of this project's static libraries that they link, however indirectly.
+function(meshfuse_layers_below variable)
+  set(found)
+  set(pending ${ARGN})
+  while(pending)
+    list(POP_FRONT pending target)
+    if(target MATCHES "^Meshfuse" AND NOT target IN_LIST found)
+      get_target_property(type ${target} TYPE)
+      if(type STREQUAL "STATIC_LIBRARY")
+        list(APPEND found ${target})
+        get_target_property(links ${target} LINK_LIBRARIES)
+        if(links)
+          list(APPEND pending ${links})
+        endif()
+      endif()
+    endif()
+  endwhile()
+  set(${variable} ${found} PARENT_SCOPE)
+endfunction()
+
 # Each runner leaves a JUnit report here under its own name, for ./dev test to count.
 set(MESHFUSE_TEST_RESULTS "${PROJECT_BINARY_DIR}/test/results")
 

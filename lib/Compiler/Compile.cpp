@@ -7,8 +7,6 @@
 #include "meshfuse/Dialect/Program.h"
 #include "meshfuse/Transforms/Passes.h"
 
-#include "mlir/IR/Verifier.h"
-
 #include <filesystem>
 
 namespace meshfuse {
@@ -42,10 +40,7 @@ Expected<Target> parseTarget(std::string_view name) {
 }
 
 Expected<Executable> compile(mlir::ModuleOp module, const CompileOptions &options) {
-  module.getContext()->loadDialect<MFDialect>();
-  MF_TRY(captureDiagnostics(*module.getContext(), [&] {
-    return mlir::failed(mlir::verify(module)) ? mlir::failure() : verifyProgram(module);
-  }));
+  MF_TRY(verifyModule(module));
   mlir::OwningOpRef<mlir::ModuleOp> copy = module.clone();
   return lower(*copy, options);
 }

@@ -2,6 +2,8 @@
 
 #include "meshfuse/Dialect/Program.h"
 
+#include "mlir/IR/Verifier.h"
+
 namespace meshfuse {
 
 Status captureDiagnostics(mlir::MLIRContext &context,
@@ -19,6 +21,13 @@ Status captureDiagnostics(mlir::MLIRContext &context,
   if (mlir::failed(action()) && status.ok())
     return Error("a stage of the compiler failed without saying why");
   return status;
+}
+
+Status verifyModule(mlir::ModuleOp module) {
+  module.getContext()->loadDialect<MFDialect>();
+  return captureDiagnostics(*module.getContext(), [&] {
+    return mlir::failed(mlir::verify(module)) ? mlir::failure() : verifyProgram(module);
+  });
 }
 
 } // namespace meshfuse

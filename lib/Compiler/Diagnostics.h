@@ -5,6 +5,7 @@
 
 #include "meshfuse/Support/Error.h"
 
+#include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/Diagnostics.h"
 
 #include <functional>
@@ -16,6 +17,9 @@ namespace meshfuse {
 Status captureDiagnostics(mlir::MLIRContext &context,
                           llvm::function_ref<mlir::LogicalResult()> action,
                           const std::function<void(const std::string &)> &onWarning = {});
+
+/// Loads the dialect, and checks that `module` is a valid program.
+Status verifyModule(mlir::ModuleOp module);
 
 } // namespace meshfuse
 

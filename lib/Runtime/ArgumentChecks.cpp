@@ -14,6 +14,30 @@ std::string describeArgument(const Executable &executable, size_t argument) {
   return concat("argument ", argument, details.empty() ? "" : " (" + details + ")");
 }
 
+Expected<TensorLayout> argumentLayout(const Executable &executable, size_t argument) {
+  if (argument >= executable.arguments.size())
+    return Error("there is no argument ", argument, "; the program has ",
+                 executable.arguments.size());
+  return executable.tensors[executable.arguments[argument]].layout;
+}
+
+Expected<size_t> findArgument(const Executable &executable, std::string_view name) {
+  constexpr size_t kMostListed = 8;
+  std::string known;
+  size_t count = 0;
+  for (size_t argument = 0; argument < executable.arguments.size(); ++argument) {
+    const std::string &own = executable.tensors[executable.arguments[argument]].name;
+    if (own.empty())
+      continue;
+    if (own == name)
+      return argument;
+    if (++count <= kMostListed)
+      known += concat(count == 1 ? "; there are \"" : ", \"", own, '"');
+  }
+  return Error("no argument is named \"", name, '"', known,
+               count > kMostListed ? concat(" and ", count - kMostListed, " more") : "");
+}
+
 namespace runtime {
 namespace {
 

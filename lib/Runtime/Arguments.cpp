@@ -110,6 +110,19 @@ Expected<std::vector<BoxReader>> gatherArguments(const Executable &executable,
   return Gatherer(executable).gather(sources);
 }
 
+Expected<Array> distributeArgument(const Platform &platform, const Executable &executable,
+                                   size_t argument, const HostTensor &tensor) {
+  MF_ASSIGN(TensorLayout layout, argumentLayout(executable, argument));
+  MF_TRY(runtime::checkArgumentType(executable, argument, tensor.type(), tensor.shape()));
+  return Array::distribute(platform, tensor, layout.sharding);
+}
+
+Expected<Array> distributeArgument(const Platform &platform, const Executable &executable,
+                                   std::string_view name, const HostTensor &tensor) {
+  MF_ASSIGN(size_t argument, findArgument(executable, name));
+  return distributeArgument(platform, executable, argument, tensor);
+}
+
 Expected<DistributedArguments> distributeArguments(const Platform &platform,
                                                    const Executable &executable,
                                                    std::span<const BoxReader> readers) {

@@ -3,6 +3,7 @@
 
 #include "meshfuse/Runtime/Array.h"
 
+#include "ArrayPool.h"
 #include "Blocks.h"
 #include "DeviceBuffer.h"
 #include "Reduce.h"
@@ -11,30 +12,23 @@
 
 namespace meshfuse {
 
-struct Array::Storage {
-  Platform platform;
-  TensorLayout layout;
-  std::vector<DeviceId> devices;
-  /// By position in the mesh.
-  std::vector<std::shared_ptr<void>> shards;
-
-  /// Storage without shards.
-  static Expected<std::shared_ptr<Storage>> create(const Platform &platform,
-                                                   const TensorLayout &layout) {
-    MF_TRY(layout.sharding.verify(layout.shape));
-    auto storage = std::make_shared<Storage>(platform, layout);
-    std::ranges::copy_if(layout.sharding.mesh.devices(), std::back_inserter(storage->devices),
-                         [&](DeviceId device) { return platform.isLocal(device); });
-    storage->shards.resize(layout.sharding.mesh.size());
-    return storage;
-  }
-
-  std::shared_ptr<void> &shardOn(DeviceId device) {
-    return shards[*layout.sharding.mesh.positionOf(device)];
-  }
-};
+Expected<std::shared_ptr<const runtime::ArrayDescription>>
+runtime::ArrayDescription::create(const Platform &platform, const TensorLayout &layout) {
+  MF_TRY(layout.sharding.verify(layout.shape));
+  auto description = std::make_shared<ArrayDescription>(platform, layout);
+  std::ranges::copy_if(layout.sharding.mesh.devices(), std::back_inserter(description->devices),
+                       [&](DeviceId device) { return platform.isLocal(device); });
+  return description;
+}
 
 namespace {
+
+/// Memory without shards.
+std::shared_ptr<runtime::ArrayMemory> createMemory(const TensorLayout &layout) {
+  auto memory = std::make_shared<runtime::ArrayMemory>();
+  memory->shards.resize(layout.sharding.mesh.size());
+  return memory;
+}
 
 /// Which addend `device` holds.
 int64_t addendOn(const Sharding &sharding, DeviceId device) {
@@ -101,12 +95,19 @@ Status assemblePart(const Array &array, HostTensor part, const std::vector<Devic
 } // namespace
 
 Expected<Array> Array::allocate(const Platform &platform, const TensorLayout &layout) {
-  MF_ASSIGN(auto storage, Storage::create(platform, layout));
-  for (DeviceId device : storage->devices) {
-    MF_ASSIGN(storage->shardOn(device),
+  MF_ASSIGN(auto description, runtime::ArrayDescription::create(platform, layout));
+  auto memory = createMemory(layout);
+  for (DeviceId device : description->devices) {
+    MF_ASSIGN(memory->shards[*layout.sharding.mesh.positionOf(device)],
               runtime::allocateDeviceBuffer(platform, device, layout.bytesOn(device)));
   }
-  return Array(std::move(storage));
+  return Array(std::make_shared<Storage>(description, memory));
+}
+
+Expected<Array> Array::zeros(const Platform &platform, const TensorLayout &layout) {
+  MF_ASSIGN(Array array, allocate(platform, layout));
+  MF_TRY(array.setToZero());
+  return array;
 }
 
 Expected<Array> Array::distribute(const Platform &platform, const HostTensor &tensor,
@@ -118,6 +119,26 @@ Expected<Array> Array::distribute(const Platform &platform, const HostTensor &te
 Expected<Array> Array::distribute(const Platform &platform, const TensorLayout &layout,
                                   const BoxReader &read) {
   MF_ASSIGN(Array array, allocate(platform, layout));
+  MF_TRY(array.assign(read));
+  return array;
+}
+
+Status Array::assign(const HostTensor &tensor) {
+  if (tensor.type() != layout().type || tensor.shape() != layout().shape)
+    return Error("the array is ", describeType(layout().type, layout().shape),
+                 ", but the tensor is ", describeType(tensor.type(), tensor.shape()));
+  return assign([&](const Box &box) { return tensor.slice(box); });
+}
+
+Status Array::setToZero() {
+  constexpr int64_t kZero = 0;
+  return assign(HostTensor::view(layout().type, layout().shape, &kZero,
+                                 std::vector<int64_t>(layout().shape.size(), 0)));
+}
+
+Status Array::assign(const BoxReader &read) {
+  MF_ASSIGN(Array array, share());
+  const TensorLayout &layout = array.layout();
   std::map<Box, std::vector<DeviceId>> holders;
   auto identity = runtime::identityOf(layout.type, layout.sharding.partialKind);
   for (DeviceId device : array.devices()) {
@@ -136,7 +157,7 @@ Expected<Array> Array::distribute(const Platform &platform, const TensorLayout &
     for (DeviceId device : devices)
       MF_TRY(writeShard(array, device, shard));
   }
-  return array;
+  return {};
 }
 
 Expected<Array> Array::fromShards(const Platform &platform, const TensorLayout &layout,
@@ -151,8 +172,10 @@ Expected<Array> Array::fromShards(const Platform &platform, const TensorLayout &
 Expected<Array> Array::wrap(const Platform &platform, const TensorLayout &layout,
                             const std::map<DeviceId, void *> &shards,
                             const std::shared_ptr<const void> &owner) {
-  MF_ASSIGN(auto storage, Storage::create(platform, layout));
-  MF_TRY(checkOneShardEach(storage->devices, shards));
+  MF_ASSIGN(auto description, runtime::ArrayDescription::create(platform, layout));
+  MF_TRY(checkOneShardEach(description->devices, shards));
+  auto wrapped = createMemory(layout);
+  wrapped->isWrapped = true;
   int64_t alignment = platform.target() == Target::CPU ? byteWidth(layout.type) : 16;
   for (const auto &[device, memory] : shards) {
     if (layout.bytesOn(device) == 0)
@@ -161,23 +184,34 @@ Expected<Array> Array::wrap(const Platform &platform, const TensorLayout &layout
       return Error("the shard of device ", device, " is a null pointer");
     if (reinterpret_cast<uintptr_t>(memory) % alignment != 0)
       return Error("the shard of device ", device, " is not aligned to ", alignment, " bytes");
-    storage->shardOn(device) = std::shared_ptr<void>(owner, memory);
+    wrapped->shards[*layout.sharding.mesh.positionOf(device)] = {owner, memory};
   }
-  return Array(std::move(storage));
+  return Array(std::make_shared<Storage>(description, wrapped));
 }
 
-const Platform &Array::platform() const { return storage->platform; }
+const Platform &Array::platform() const { return storage->description->platform; }
 
-const TensorLayout &Array::layout() const { return storage->layout; }
+const TensorLayout &Array::layout() const { return storage->description->layout; }
 
-const std::vector<DeviceId> &Array::devices() const { return storage->devices; }
+const std::vector<DeviceId> &Array::devices() const { return storage->description->devices; }
 
 void *Array::data(DeviceId device) const {
   std::optional<int64_t> position = layout().sharding.mesh.positionOf(device);
-  return position ? storage->shards[*position].get() : nullptr;
+  std::scoped_lock lock(storage->mutex);
+  return position && storage->memory ? storage->memory->shards[*position].get() : nullptr;
+}
+
+bool Array::isDonated() const { return !ArrayPool::memoryOf(*this); }
+
+Expected<Array> Array::share() const {
+  ArrayPool::Memory memory = ArrayPool::memoryOf(*this);
+  if (!memory)
+    return Error("the array was donated to a run, and holds nothing any more");
+  return Array(std::make_shared<Storage>(storage->description, std::move(memory)));
 }
 
 Expected<HostTensor> Array::readShard(DeviceId device) const {
+  MF_ASSIGN(Array array, share());
   std::optional<Box> box = layout().boxOn(device);
   if (!box)
     return Error("device ", device, " is not in the array's mesh");
@@ -185,12 +219,14 @@ Expected<HostTensor> Array::readShard(DeviceId device) const {
     return Error("device ", device, " belongs to another process");
   MF_ASSIGN(HostTensor shard, HostTensor::allocate(layout().type, box->shape()));
   if (shard.size() > 0)
-    MF_TRY(platform().backend().download(device, shard.mutableData(), data(device), shard.bytes()));
+    MF_TRY(platform().backend().download(device, shard.mutableData(), array.data(device),
+                                         shard.bytes()));
   return shard;
 }
 
 Expected<HostTensor> Array::assemble() const {
   constexpr DeviceId kNone = -1;
+  MF_ASSIGN(Array array, share());
   const Sharding &sharding = layout().sharding;
   // For each box, one device for each addend.
   std::map<Box, std::vector<DeviceId>> holders;
@@ -208,7 +244,7 @@ Expected<HostTensor> Array::assemble() const {
   for (const auto &[box, addends] : holders) {
     if (std::ranges::count(addends, kNone) > 0)
       return Error("part of the array is held only by other processes");
-    MF_TRY(assemblePart(*this, whole.slice(box), addends));
+    MF_TRY(assemblePart(array, whole.slice(box), addends));
   }
   return whole;
 }

@@ -1,47 +1,72 @@
 #include "ArrayPool.h"
 
-#include <mutex>
-
 namespace meshfuse {
 
 struct ArrayPool::Shelf {
   /// Enough for a few threads that each hold a result while they ask for the next.
   static constexpr size_t kCapacity = 4;
 
-  std::optional<Array> pop() {
+  Memory pop() {
     std::scoped_lock lock(mutex);
-    if (arrays.empty())
-      return std::nullopt;
-    Array array = std::move(arrays.back());
-    arrays.pop_back();
-    return array;
+    if (spare.empty())
+      return nullptr;
+    Memory memory = std::move(spare.back());
+    spare.pop_back();
+    return memory;
   }
 
-  void push(Array array) {
+  void push(Memory memory) {
     std::scoped_lock lock(mutex);
-    if (arrays.size() < kCapacity)
-      arrays.push_back(std::move(array));
+    if (spare.size() < kCapacity)
+      spare.push_back(std::move(memory));
   }
 
   std::mutex mutex;
-  std::vector<Array> arrays;
+  std::vector<Memory> spare;
 };
 
-ArrayPool::ArrayPool(Platform platform, TensorLayout layout)
-    : platform(std::move(platform)), layout(std::move(layout)), shelf(std::make_shared<Shelf>()) {}
+Expected<ArrayPool> ArrayPool::create(const Platform &platform, const TensorLayout &layout) {
+  ArrayPool pool;
+  MF_ASSIGN(pool.description, runtime::ArrayDescription::create(platform, layout));
+  pool.shelf = std::make_shared<Shelf>();
+  return pool;
+}
 
 Expected<Array> ArrayPool::take() {
-  std::optional<Array> array = shelf->pop();
-  if (!array) {
-    MF_ASSIGN(array, Array::allocate(platform, layout));
+  Memory memory = shelf->pop();
+  if (!memory) {
+    MF_ASSIGN(Array array, Array::allocate(description->platform, description->layout));
+    memory = memoryOf(array);
   }
-  // The caller gets the same storage under a count of its own, whose end returns the array.
-  Array::Storage *storage = array->storage.get();
-  auto giveBack = [array = std::move(*array), home = std::weak_ptr(shelf)](const void *) mutable {
+  // The caller gets the same memory under a count of its own, whose end returns it.
+  const runtime::ArrayMemory *lent = memory.get();
+  auto giveBack = [memory = std::move(memory), home = std::weak_ptr(shelf)](const void *) mutable {
+    Memory returned = std::move(memory);
     if (std::shared_ptr<Shelf> alive = home.lock())
-      alive->push(std::move(array));
+      alive->push(std::move(returned));
   };
-  return Array(std::shared_ptr<Array::Storage>(storage, std::move(giveBack)));
+  return adopt(Memory(lent, std::move(giveBack)));
+}
+
+Array ArrayPool::adopt(Memory memory) const {
+  return Array(std::make_shared<Array::Storage>(description, std::move(memory)));
+}
+
+ArrayPool::Memory ArrayPool::memoryOf(const Array &array) {
+  std::scoped_lock lock(array.storage->mutex);
+  return array.storage->memory;
+}
+
+void ArrayPool::donate(const Array &array) {
+  // Released after the lock.
+  Memory given;
+  std::scoped_lock lock(array.storage->mutex);
+  given.swap(array.storage->memory);
+}
+
+bool ArrayPool::isReusable(const Array &array) {
+  std::scoped_lock lock(array.storage->mutex);
+  return array.storage->memory.use_count() == 1 && !array.storage->memory->isWrapped;
 }
 
 } // namespace meshfuse

@@ -1,26 +1,36 @@
-// Recycles the memory of results.
+// Moves memory from one array to another: that of dropped results, and that of donated inputs.
 
 #ifndef MESHFUSE_LIB_RUNTIME_ARRAYPOOL_H
 #define MESHFUSE_LIB_RUNTIME_ARRAYPOOL_H
 
-#include "meshfuse/Runtime/Array.h"
+#include "ArrayStorage.h"
 
 namespace meshfuse {
 
-/// Arrays of one layout. One that its last holder drops comes back here, on any thread, unless the
-/// pool is full or gone.
+/// Arrays of one layout. Memory that its last holder drops comes back here, on any thread, unless
+/// the pool is full or gone.
 class ArrayPool {
 public:
-  ArrayPool(Platform platform, TensorLayout layout);
+  using Memory = std::shared_ptr<const runtime::ArrayMemory>;
+
+  static Expected<ArrayPool> create(const Platform &platform, const TensorLayout &layout);
 
   /// An array that nobody else holds, with undefined contents.
   Expected<Array> take();
+  /// An array in `memory`, whose shards have the right sizes and order.
+  Array adopt(Memory memory) const;
+
+  /// Null if `array` was donated.
+  static Memory memoryOf(const Array &array);
+  /// Takes the memory away from `array` and its copies.
+  static void donate(const Array &array);
+  /// Whether `array` alone holds its memory, and the runtime allocated that.
+  static bool isReusable(const Array &array);
 
 private:
   struct Shelf;
 
-  Platform platform;
-  TensorLayout layout;
+  std::shared_ptr<const runtime::ArrayDescription> description;
   std::shared_ptr<Shelf> shelf;
 };
 

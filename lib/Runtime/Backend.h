@@ -75,6 +75,10 @@ public:
   /// These return when the copy is complete.
   virtual Status upload(DeviceId device, void *target, const void *source, int64_t bytes) = 0;
   virtual Status download(DeviceId device, void *target, const void *source, int64_t bytes) = 0;
+  /// As `Platform::waitForStream`.
+  virtual Status waitForStream(DeviceId device, void *stream) {
+    return Error("only GPUs have streams, but the platform is of CPUs");
+  }
 
   /// Checks the architecture, features and libraries that a verified `executable` needs, and loads
   /// its code. `customKernels` has every kernel that it calls. Both outlive the result.

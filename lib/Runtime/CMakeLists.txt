@@ -1,8 +1,8 @@
 find_package(nlohmann_json 3.11 REQUIRED)
 
 meshfuse_library(Runtime
-  ArgumentChecks.cpp Arguments.cpp Array.cpp ArrayPool.cpp Backend.cpp Blocks.cpp Executor.cpp
-  Gather.cpp Hash.cpp
+  ArgumentChecks.cpp Arguments.cpp Array.cpp ArrayPool.cpp Backend.cpp Blocks.cpp Dataflow.cpp
+  Executor.cpp Gather.cpp Hash.cpp MemoryLedger.cpp
   Host.cpp HostTensor.cpp Messages.cpp Npy.cpp Platform.cpp ProcessGroup.cpp ProgramRunner.cpp
   RandomTensor.cpp Reduce.cpp Safetensors.cpp SharedLibrary.cpp StoredTensor.cpp Trace.cpp
   CPU/Counter.cpp CPU/CpuBackend.cpp CPU/CpuProgram.cpp CPU/Features.cpp CPU/Kernels.cpp

@@ -4,6 +4,7 @@
 #define MESHFUSE_LIB_RUNTIME_DEVICEBUFFER_H
 
 #include "Backend.h"
+#include "MemoryLedger.h"
 
 namespace meshfuse::runtime {
 
@@ -14,8 +15,11 @@ inline Expected<std::shared_ptr<void>> allocateDeviceBuffer(const Platform &plat
   if (bytes == 0)
     return std::shared_ptr<void>();
   MF_ASSIGN(void *memory, platform.backend().allocate(device, bytes));
-  return std::shared_ptr<void>(
-      memory, [=](void *held) { platform.backend().release(device, held, bytes); });
+  platform.ledger().count(device, bytes);
+  return std::shared_ptr<void>(memory, [=](void *held) {
+    platform.backend().release(device, held, bytes);
+    platform.ledger().count(device, -bytes);
+  });
 }
 
 } // namespace meshfuse::runtime

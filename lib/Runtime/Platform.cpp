@@ -1,6 +1,7 @@
 #include "meshfuse/Runtime/Platform.h"
 
 #include "Backend.h"
+#include "MemoryLedger.h"
 #include "meshfuse/Runtime/MpiGroup.h"
 
 namespace meshfuse {
@@ -16,6 +17,7 @@ struct Platform::State {
   Target target;
   PlatformOptions options;
   std::unique_ptr<runtime::Backend> backend;
+  runtime::MemoryLedger ledger;
 };
 
 Expected<Platform> Platform::create(Target target, PlatformOptions options) {
@@ -43,6 +45,25 @@ const PlatformOptions &Platform::options() const { return state->options; }
 
 bool Platform::isLocal(DeviceId device) const { return state->backend->isLocal(device); }
 
+int64_t Platform::allocatedBytes(DeviceId device) const {
+  return state->ledger.allocatedBytes()[device];
+}
+
+int64_t Platform::allocatedBytes() const {
+  int64_t total = 0;
+  for (auto [device, bytes] : state->ledger.allocatedBytes())
+    total += bytes;
+  return total;
+}
+
+Status Platform::waitForStream(DeviceId device, void *stream) const {
+  if (device < 0 || !isLocal(device))
+    return Error("device ", device, " is not one of this process's");
+  return state->backend->waitForStream(device, stream);
+}
+
 runtime::Backend &Platform::backend() const { return *state->backend; }
+
+runtime::MemoryLedger &Platform::ledger() const { return state->ledger; }
 
 } // namespace meshfuse

@@ -3,36 +3,20 @@
 #include "DeviceBuffer.h"
 
 namespace meshfuse::runtime {
-namespace {
-
-void markTensors(const FlatStep &step, std::vector<bool> &used) {
-  auto mark = [&](std::span<const MemoryRange> ranges) {
-    for (const MemoryRange &range : ranges)
-      if (!range.inArena())
-        used[range.tensor] = true;
-  };
-  if (const auto *compute = std::get_if<FlatCompute>(&step.action))
-    mark(compute->buffers);
-  else if (const auto *custom = std::get_if<FlatCustom>(&step.action))
-    mark(custom->buffers);
-  else if (const auto *start = std::get_if<FlatStart>(&step.action))
-    for (const FlatStart::Item &item : start->items)
-      mark(std::array{item.source, item.target});
-}
-
-} // namespace
 
 Expected<ProgramRunner> ProgramRunner::create(const Platform &platform,
                                               const Executable &executable, LoadedCode &code,
-                                              uint32_t program, std::span<const DeviceId> devices) {
+                                              uint32_t program, std::span<const DeviceId> devices,
+                                              const std::vector<int64_t> *positions) {
   ProgramRunner runner;
   runner.devices.assign(devices.begin(), devices.end());
-  runner.used.resize(executable.tensors.size());
+  runner.spans.resize(executable.tensors.size());
   std::vector<DeviceProgram> programs;
   for (DeviceId device : devices) {
     MF_ASSIGN(FlatProgram flat, flatten(executable, program, device));
-    for (const FlatStep &step : flat.steps)
-      markTensors(step, runner.used);
+    if (positions)
+      keepSteps(flat, *positions);
+    addSpans(flat, runner.spans);
     MF_ASSIGN(std::shared_ptr<void> arena, allocateDeviceBuffer(platform, device, flat.arenaBytes));
     runner.memory.push_back({arena.get(), std::vector<void *>(executable.tensors.size())});
     runner.arenas.push_back(std::move(arena));
@@ -43,7 +27,7 @@ Expected<ProgramRunner> ProgramRunner::create(const Platform &platform,
 }
 
 void ProgramRunner::setTensor(uint32_t tensor, const Array &array) {
-  if (used[tensor])
+  if (uses(tensor))
     for (size_t index = 0; index < devices.size(); ++index)
       memory[index].tensors[tensor] = array.data(devices[index]);
 }

@@ -4,6 +4,7 @@
 #define MESHFUSE_LIB_RUNTIME_PROGRAMRUNNER_H
 
 #include "Backend.h"
+#include "Dataflow.h"
 #include "meshfuse/Runtime/Array.h"
 
 namespace meshfuse::runtime {
@@ -11,13 +12,16 @@ namespace meshfuse::runtime {
 /// A backend's program with its arenas, and the table of addresses that it reads.
 class ProgramRunner {
 public:
-  /// `devices` are the executable's local devices, ascending.
+  /// `devices` are the executable's local devices, ascending. With `positions`, only those steps
+  /// and their waits are run.
   static Expected<ProgramRunner> create(const Platform &platform, const Executable &executable,
                                         LoadedCode &code, uint32_t program,
-                                        std::span<const DeviceId> devices);
+                                        std::span<const DeviceId> devices,
+                                        const std::vector<int64_t> *positions = nullptr);
 
-  /// Whether a step of a local device touches `tensor`.
-  bool uses(uint32_t tensor) const { return used[tensor]; }
+  /// When the steps of the local devices touch `tensor`.
+  const Span &spanOf(uint32_t tensor) const { return spans[tensor]; }
+  bool uses(uint32_t tensor) const { return spans[tensor].isUsed(); }
   /// Makes later runs find `tensor` in `array`, which the caller keeps alive.
   void setTensor(uint32_t tensor, const Array &array);
   Status run(Trace *trace) { return loaded->run(memory, trace); }
@@ -25,7 +29,7 @@ public:
 
 private:
   std::vector<DeviceId> devices;
-  std::vector<bool> used;
+  std::vector<Span> spans;
   std::vector<std::shared_ptr<void>> arenas;
   std::vector<DeviceMemory> memory;
   /// Last, so that it ends before the memory that it refers to.

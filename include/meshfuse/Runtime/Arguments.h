@@ -40,6 +40,15 @@ Expected<DistributedArguments> distributeArguments(const Platform &platform,
                                                    const Executable &executable,
                                                    std::span<const BoxReader> readers);
 
+/// Puts `tensor` where `executable` expects the argument with this number or `mf.name`.
+Expected<Array> distributeArgument(const Platform &platform, const Executable &executable,
+                                   size_t argument, const HostTensor &tensor);
+Expected<Array> distributeArgument(const Platform &platform, const Executable &executable,
+                                   std::string_view name, const HostTensor &tensor);
+
+/// The type, shape and sharding of an argument, for `Array::zeros` and the like.
+Expected<TensorLayout> argumentLayout(const Executable &executable, size_t argument);
+
 /// The number of the argument whose `mf.name` is `name`.
 Expected<size_t> findArgument(const Executable &executable, std::string_view name);
 

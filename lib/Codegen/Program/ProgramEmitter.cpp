@@ -3,6 +3,7 @@
 
 #include "ProgramEmitter.h"
 
+#include "meshfuse/Dialect/HostOps.h"
 #include "meshfuse/Dialect/Program.h"
 
 #include <map>
@@ -18,6 +19,18 @@ bool isView(mlir::Operation *op) {
 Error lacks(mlir::Operation *op, llvm::StringRef attribute) {
   return errorAt(op, concat("'", op->getName().getStringRef().str(), "' has no fitting ",
                             attribute.str(), ", which the memory plan must set"));
+}
+
+/// The op's string attribute `config` if it has one, or else all its own attributes as text.
+std::string getHostConfig(mlir::Operation *op) {
+  if (auto config = op->getAttrOfType<mlir::StringAttr>("config"))
+    return config.str();
+  mlir::NamedAttrList own = op->getAttrDictionary();
+  own.erase(attr::kBuffers);
+  std::string text;
+  if (!own.empty())
+    llvm::raw_string_ostream(text) << own.getDictionary(op->getContext());
+  return text;
 }
 
 class ProgramEmitter {
@@ -115,6 +128,10 @@ private:
       MF_TRY(placeResults(op));
       return expectIn(op, op->getResult(0), buffers.at(op->getOperand(0)));
     }
+    if (isHostOp(op)) {
+      MF_TRY(placeResults(op));
+      return emitCustom(op, op->getName().getStringRef(), getHostConfig(op));
+    }
     return llvm::TypeSwitch<mlir::Operation *, Status>(op)
         .Case<KernelOp, CustomCallOp, CommunicationOpInterface, WaitOp, CallOp,
               mlir::func::ReturnOp>([&](auto known) -> Status {
@@ -151,13 +168,17 @@ private:
   }
 
   Status emit(CustomCallOp op) {
-    CustomStep step{op.getKernel().str(), op.getConfig().value_or("").str(),
-                    getBuffers(op.getInputs()), getBuffers(op.getResults())};
+    return emitCustom(op, op.getKernel(), op.getConfig().value_or("").str());
+  }
+
+  Status emitCustom(mlir::Operation *op, llvm::StringRef kernel, std::string config) {
+    CustomStep step{kernel.str(), std::move(config), getBuffers(op->getOperands()),
+                    getBuffers(op->getResults())};
     for (mlir::Type type : op->getOperandTypes())
       step.layouts.push_back(emission.meshes.getLayout(type));
     for (mlir::Type type : op->getResultTypes())
       step.layouts.push_back(emission.meshes.getLayout(type));
-    addStep(op, op.getKernel().str(), std::move(step));
+    addStep(op, kernel.str(), std::move(step));
     return {};
   }
 

@@ -61,6 +61,18 @@ public:
     });
   }
 
+  Status waitForStream(DeviceId device, void *stream) override {
+    MF_ASSIGN(const Gpu *gpu, open(device));
+    // Another thread's run may be capturing the compute stream.
+    std::lock_guard turn(turns);
+    Gpu::Scope scope(*gpu);
+    MF_ASSIGN(Owned<CUevent> event, gpu->createEvent());
+    MF_TRY(gpu->record(event.get(), static_cast<CUstream>(stream)));
+    // Each communication waits for the compute stream.
+    MF_TRY(gpu->wait(gpu->computeStream(), event.get()));
+    return gpu->wait(gpu->hostStream(), event.get());
+  }
+
   Expected<std::unique_ptr<LoadedCode>> load(const Executable &executable,
                                              const CustomKernels &customKernels) override {
     Placement placement(options, executable);

@@ -1,5 +1,6 @@
 #include "Program/WeightAnalysis.h"
 
+#include "meshfuse/Dialect/HostOps.h"
 #include "meshfuse/Dialect/Program.h"
 
 using namespace mlir;
@@ -38,7 +39,7 @@ WeightAnalysis::WeightAnalysis(ModuleOp module) {
 
 bool WeightAnalysis::runsHostCode(Operation *op) const {
   auto call = dyn_cast<CallOp>(op);
-  return call ? callersOfHost.contains(call.getCallee()) : isa<CustomCallOp>(op);
+  return call ? callersOfHost.contains(call.getCallee()) : isa<CustomCallOp>(op) || isHostOp(op);
 }
 
 void WeightAnalysis::update(Operation *op) {
