@@ -53,7 +53,8 @@ def emulator_env(build_dir):
     if not (libraries / "libcuda.so.1").exists():
         pytest.skip("the emulator needs the CUDA Toolkit's headers and nccl.h to build")
     path = filter(None, [str(libraries), os.environ.get("LD_LIBRARY_PATH")])
-    return os.environ | {"LD_LIBRARY_PATH": os.pathsep.join(path)}
+    nccl = str(libraries / "libnccl.so.2")
+    return os.environ | {"LD_LIBRARY_PATH": os.pathsep.join(path), "MESHFUSE_NCCL_LIBRARY": nccl}
 
 
 @pytest.fixture(params=["cpu", "emulated-cuda"])

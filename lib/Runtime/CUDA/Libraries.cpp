@@ -5,6 +5,8 @@
 #include "CUDA/Nccl.h"
 #include "SharedLibrary.h"
 
+#include <cstdlib>
+
 namespace meshfuse::runtime::cuda {
 namespace {
 
@@ -73,7 +75,10 @@ Status CublasLt::check(cublasStatus_t status, std::string_view action) const {
 }
 
 Expected<Nccl> Nccl::load() {
-  MF_ASSIGN(SharedLibrary library, openFromToolkit("NCCL", "libnccl.so.2"));
+  // By name, a process gets the NCCL that it has loaded already, such as PyTorch's own.
+  const char *path = std::getenv("MESHFUSE_NCCL_LIBRARY");
+  MF_ASSIGN(SharedLibrary library, path && *path ? SharedLibrary::open("NCCL", {path})
+                                                 : openFromToolkit("NCCL", "libnccl.so.2"));
   Nccl table;
   MF_RESOLVE(getVersion, ncclGetVersion)
   int version = 0;
