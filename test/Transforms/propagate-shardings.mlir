@@ -114,3 +114,16 @@ func.func @main(%x: !a) -> !t {
   %4 = mf.call @layer(%3) : (!t) -> !t
   return %4 : !t
 }
+
+// -----
+
+mf.mesh @m = <["x"=2]>
+!table = tensor<16x8xf32, #mf.sharding<@m, [{"x"}, {}]>>
+
+// The table stays split, though gathering it would move a quarter of the bytes.
+// CHECK: func @main
+// CHECK: mf.gather {{.*}} partial = sum{"x"}
+func.func @main(%table: !table, %ids: tensor<32xi32>) -> tensor<32x8xf32> {
+  %0 = mf.gather %table, %ids dim 0 : (!table, tensor<32xi32>) -> tensor<32x8xf32>
+  return %0 : tensor<32x8xf32>
+}

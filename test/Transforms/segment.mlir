@@ -149,3 +149,18 @@ func.func @main(%x: !half, %first: tensor<f32>) -> (!t, !t) {
   %3 = mf.tanh %2 : !t
   return %1, %3 : !t, !t
 }
+
+// -----
+
+mf.mesh @m = <[]>
+!t = tensor<1000000xf32>
+
+// One long row is one kernel too: the code generators split it.
+// CHECK-LABEL: @main
+// CHECK-NEXT: mf.kernel(%arg0) maps {{\[\[}}0]] inner [0]
+func.func @main(%x: !t) -> !t {
+  %0 = mf.reduce sum %x dims [0] : !t to tensor<f32>
+  %1 = mf.broadcast %0 dims [] : tensor<f32> to !t
+  %2 = mf.div %x, %1 : !t
+  return %2 : !t
+}

@@ -21,9 +21,6 @@ namespace {
 constexpr size_t kMaxOps = 192;
 /// Index arithmetic may join a full group, up to this.
 constexpr size_t kMaxOpsWithIndexing = 256;
-/// Few long rows can only fill a device if their reduction is split, which needs its own kernel.
-constexpr int64_t kFewRows = 32;
-constexpr int64_t kLongRow = int64_t{1} << 16;
 
 /// At which positions a group needs a value.
 struct Access {
@@ -52,10 +49,6 @@ struct OpenGroup : Group {
   /// Whether `inner` is settled.
   bool hasReduction = false;
   size_t concatInputs = 0;
-
-  int64_t getLocalSize(int64_t dim) const {
-    return space[dim].split.interval(space[dim].size, mesh, 0).size();
-  }
 
   /// The dimensions of the space along which a value with `map` does not change.
   SmallVector<int64_t> getMissing(const SpaceMap &map) const {
@@ -390,14 +383,8 @@ private:
              group.space[dim].split.axes == reduced.split.axes &&
              group.space[dim].split.matches(reduced.split, reduced.size, group.mesh);
     };
-    if ((group.hasReduction && !group.isOncePerRow(map)) ||
-        !std::ranges::equal(inner, getReducedDims(op), isSame))
-      return false;
-    int64_t rows = 1;
-    int64_t length = 1;
-    for (int64_t dim = 0; dim < std::ssize(group.space); ++dim)
-      (llvm::is_contained(inner, dim) ? length : rows) *= group.getLocalSize(dim);
-    return rows >= kFewRows || length <= kLongRow;
+    return (!group.hasReduction || group.isOncePerRow(map)) &&
+           std::ranges::equal(inner, getReducedDims(op), isSame);
   }
 
   bool joinEarliestUser(Operation *op, Uses &users) {

@@ -72,8 +72,9 @@ private:
         footprint += getFootprint(result);
         budgets[result] = bindCalls.contains(&op) ? getFootprint(result) : budget;
       }
-      if (bindCalls.contains(&op) ||
-          (footprint <= budget && getFusionKind(&op) != FusionKind::View))
+      // Views and broadcasts cost a run nothing, and hide from its kernels what they could use.
+      bool isFree = getFusionKind(&op) == FusionKind::View || isa<BroadcastOp>(op);
+      if (bindCalls.contains(&op) || (footprint <= budget && !isFree))
         worthKeeping.insert(&op);
     }
     return worthKeeping;

@@ -14,8 +14,8 @@ namespace {
 
 constexpr double kBytesPerElementOfWork = 1e-4;
 
-/// Operands that split a reduced factor alike share the work. Gathering them makes every device do
-/// all of it, so that must save this many times the bytes.
+/// Operands that split a reduced factor alike share its work and memory. Gathering them gives every
+/// device all of that, so it must save this many times the bytes.
 constexpr double kWeightOfUndoingAgreement = 8;
 
 struct Draft {
@@ -189,7 +189,8 @@ private:
     return sharding;
   }
 
-  /// Whether `draft` stops splitting a reduced factor that two operands split alike.
+  /// Whether `draft` stops splitting a reduced factor that all its operands split alike: the two of
+  /// a product, or the table of a lookup.
   bool undoesAgreement(const Draft &draft) const {
     SmallVector<const std::vector<int> *, 4> seen(rule.factors.size());
     for (const Hint &hint : hints) {
@@ -197,8 +198,9 @@ private:
         if (hint.isResult || dim.isWhole() || split.axes.empty() ||
             rule.factors[dim.factor].kind != Factor::Kind::Reduced)
           continue;
-        if (seen[dim.factor] && *seen[dim.factor] == split.axes &&
-            draft.splits[dim.factor].axes != split.axes)
+        bool isAgreed = rule.factors[dim.factor].selects ||
+                        (seen[dim.factor] && *seen[dim.factor] == split.axes);
+        if (isAgreed && draft.splits[dim.factor].axes != split.axes)
           return true;
         seen[dim.factor] = &split.axes;
       }
