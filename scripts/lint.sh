@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# For ./dev, in the repository's root: the linters, and the generated reference that they check.
+# For ./dev, in the repository's root: the linters, and the generated files that they check.
 
 # tablegen_page FILE.td FLAG...
 # Drops the lines that concern only an op's C++ class.
@@ -25,8 +25,23 @@ lint_reference() {
   return 1
 }
 
+# write_stubs FOLDER
+# The rest of the package is annotated where it is written.
+write_stubs() {
+  mkdir -p "$1/meshfuse" &&
+    .venv/bin/python -m nanobind.stubgen --quiet --import python/meshfuse --module _core \
+      --output-file "$1/meshfuse/_core.pyi"
+}
+
+lint_stubs() {
+  build --quiet MeshfusePython && write_stubs build/stubs || return
+  diff -r -u python_stubs build/stubs && return
+  echo "python_stubs is stale: run ./dev stubs"
+  return 1
+}
+
 lint_clang_format() {
-  find include lib scripts test tools \( -name '*.h' -o -name '*.cpp' -o -name '*.cu' \) \
+  find include lib python scripts test tools \( -name '*.h' -o -name '*.cpp' -o -name '*.cu' \) \
     -exec clang-format-22 --dry-run --Werror {} +
 }
 
@@ -42,7 +57,7 @@ run_linters() {
   require build python lint
   make_venv
   local linter passed=0 failed=0
-  for linter in clang_format ruff ruff_format mypy shellcheck reference clang_tidy; do
+  for linter in clang_format ruff ruff_format mypy shellcheck reference stubs clang_tidy; do
     if "lint_$linter"; then
       echo "ok      ${linter//_/-}"
       ((++passed))

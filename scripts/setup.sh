@@ -23,6 +23,7 @@ is_present() {
     library) [[ $(/sbin/ldconfig -p) == *"$2"* ]] ;;
     llvm) [[ -e $(llvm-config-22 --prefix)/$2 ]] ;;
     module) python3 -c "import $2" ;;
+    python) [[ -f $(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/$2 ]] ;;
   esac >/dev/null 2>&1
 }
 
@@ -69,16 +70,19 @@ require() {
   fail "install these and run the command again, or use CMake directly: see docs/development.md"
 }
 
-# The copy of requirements.txt is written last, so an interrupted install is taken up again.
+# make_venv [REQUIREMENTS], by default requirements.txt
+# The stamp is written last, so an interrupted install is taken up again.
 make_venv() {
-  local venv=$root/.venv wanted=$root/requirements.txt
-  if [[ -x $venv/bin/python ]] && cmp -s "$wanted" "$venv/requirements.txt"; then
-    return
+  local venv=$root/.venv wanted=${1-requirements.txt} stamp packages
+  stamp=$venv/installed-${wanted//\//-}
+  if [[ ! -x $venv/bin/python ]] || ! cat "$root"/{,python/}requirements.txt | cmp -s - "$stamp"; then
+    python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+      fail "the package, the tests and the linters need Python 3.11 or later"
+    echo "dev: installing the Python packages of $wanted into .venv"
+    [[ -x $venv/bin/pip ]] || python3 -m venv "$venv"
+    "$venv/bin/python" -m pip install --quiet --disable-pip-version-check -r "$root/$wanted"
+    cat "$root"/{,python/}requirements.txt >"$stamp"
   fi
-  python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
-    fail "the tests and linters need Python 3.11 or later"
-  echo "dev: installing the Python packages of requirements.txt into .venv"
-  [[ -x $venv/bin/pip ]] || python3 -m venv "$venv"
-  "$venv/bin/python" -m pip install --quiet --disable-pip-version-check -r "$wanted"
-  cp "$wanted" "$venv/requirements.txt"
+  packages=$("$venv/bin/python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
+  echo "$root/python" >"$packages/meshfuse.pth"
 }

@@ -63,6 +63,7 @@ public:
 
   /// Whether this process drives `device`, were it to exist.
   virtual bool isLocal(DeviceId device) const = 0;
+  virtual std::optional<int> gpuOf(DeviceId device) const { return std::nullopt; }
   /// Whether the host can read and write device memory through plain pointers.
   virtual bool sharesHostMemory() const = 0;
 

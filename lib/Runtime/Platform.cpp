@@ -62,6 +62,8 @@ Status Platform::waitForStream(DeviceId device, void *stream) const {
   return state->backend->waitForStream(device, stream);
 }
 
+std::optional<int> Platform::gpuOf(DeviceId device) const { return state->backend->gpuOf(device); }
+
 runtime::Backend &Platform::backend() const { return *state->backend; }
 
 runtime::MemoryLedger &Platform::ledger() const { return state->ledger; }

@@ -1,7 +1,9 @@
 """meshfuse compiles tensor programs for meshes of devices, and runs them. See docs/python.md."""
 
-from .array import Array, Checkpoint, distribute
+from .array import Array, Shard, distribute, zeros
 from .builder import Builder, Value, ops
+from .checkpoint import Checkpoint
+from .compiler import cache_statistics, compile, load
 from .errors import (
     ArgumentError,
     CompileError,
@@ -11,9 +13,9 @@ from .errors import (
     RunError,
     ShardingError,
 )
-from .executable import Executable, TensorInfo, compile, load
+from .executable import Executable, TensorInfo
 from .mesh import Mesh, Sharding
-from .platform import Platform
+from .platform import Platform, process_count, process_index
 
 __all__ = [
     "ArgumentError",
@@ -28,12 +30,17 @@ __all__ = [
     "Mesh",
     "Platform",
     "RunError",
+    "Shard",
     "Sharding",
     "ShardingError",
     "TensorInfo",
     "Value",
+    "cache_statistics",
     "compile",
     "distribute",
     "load",
     "ops",
+    "process_count",
+    "process_index",
+    "zeros",
 ]

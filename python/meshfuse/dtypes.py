@@ -22,7 +22,7 @@ _NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
 
 def ir_name(dtype: DTypeLike) -> str:
-    """The IR's name for a NumPy type. The IR's own names stand for themselves, so "i8" is 8 bits."""
+    """The IR's name for a NumPy type. The IR's own stand for themselves: "i8" has 8 bits."""
     if isinstance(dtype, str) and dtype in DTYPES:
         return dtype
     try:

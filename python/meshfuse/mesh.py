@@ -133,7 +133,7 @@ class Mesh:
 
 @dataclass(frozen=True, repr=False)
 class Sharding:
-    """Which device holds which part of a tensor. `Mesh.shard` makes one, and explains the fields."""
+    """Which device holds which part of a tensor. `Mesh.shard` makes and explains one."""
 
     mesh: Mesh
     dims: tuple[tuple[str, ...], ...]
@@ -173,6 +173,19 @@ class Sharding:
         )
         partial = f", partial = {self.reduction}{braces(self.partial)}" if self.partial else ""
         return f"#mf.sharding<@{mesh_name}, [{dims}]{partial}>"
+
+    def boxes(self, shape: Sequence[int]) -> dict[int, tuple[slice, ...]]:
+        """The part that each device holds of a tensor of `shape`: `whole[boxes[device]]`."""
+        from .layout import Layout
+
+        return dict(Layout.create(shape, "i8", self).boxes)
+
+    def picture(self, shape: Sequence[int]) -> str:
+        """A drawing of which device holds what, of a tensor of `shape`."""
+        from .layout import Layout
+        from .picture import draw
+
+        return draw(Layout.create(shape, "i8", self))
 
     def __repr__(self) -> str:
         parts = [repr(axes[0] if len(axes) == 1 else axes or None) for axes in self.dims]

@@ -45,6 +45,17 @@ emulated_library(MeshfuseEmulatedNccl nccl 2
 target_link_libraries(MeshfuseEmulatedCublasLt PRIVATE MeshfuseEmulatedDriver)
 target_link_libraries(MeshfuseEmulatedNccl PRIVATE MeshfuseEmulatedDriver)
 
+# The loader gives a library to whoever asks for its soname. PyTorch links the real ones, so under
+# their sonames these would break its import. The files keep the names that the runtime opens.
+foreach(library MeshfuseEmulatedCublasLt MeshfuseEmulatedNccl)
+  set(soname "emulated-$<TARGET_FILE_NAME:${library}>")
+  set_target_properties(${library} PROPERTIES NO_SONAME ON)
+  target_link_options(${library} PRIVATE "LINKER:-soname,${soname}")
+  add_custom_command(TARGET ${library} POST_BUILD VERBATIM
+    COMMAND "${CMAKE_COMMAND}" -E create_symlink "$<TARGET_FILE_NAME:${library}>"
+            "$<TARGET_FILE_DIR:${library}>/${soname}")
+endforeach()
+
 add_custom_target(MeshfuseEmulator DEPENDS MeshfuseEmulatedCublasLt MeshfuseEmulatedNccl)
 
 meshfuse_unit_test(EmulatorTest

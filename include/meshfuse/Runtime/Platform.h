@@ -46,6 +46,8 @@ public:
   const PlatformOptions &options() const;
   /// Whether this process drives `device`.
   bool isLocal(DeviceId device) const;
+  /// CUDA: the number of the GPU that `device` is on, in its own process. None on CPUs.
+  std::optional<int> gpuOf(DeviceId device) const;
 
   /// The bytes that arrays and executors hold on `device` now, or on all local devices. Wrapped
   /// memory and the workspaces of libraries and transports are not counted.

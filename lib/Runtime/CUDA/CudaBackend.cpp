@@ -14,6 +14,7 @@ public:
       : options(std::move(options)), driver(driver) {}
 
   bool isLocal(DeviceId device) const override { return cuda::isLocal(options, device); }
+  std::optional<int> gpuOf(DeviceId device) const override { return cuda::gpuOf(options, device); }
   bool sharesHostMemory() const override { return false; }
 
   Status checkCapacity(const std::map<DeviceId, int64_t> &bytes) override {
@@ -97,7 +98,7 @@ private:
   /// The GPU of `device`, which is opened at its first use.
   Expected<const Gpu *> open(DeviceId device) {
     MF_TRY(checkGpuCount(options, {&device, 1}, driver.gpuCount));
-    int ordinal = gpuOf(options, device);
+    int ordinal = cuda::gpuOf(options, device);
     std::lock_guard lock(mutex);
     std::unique_ptr<Gpu> &gpu = gpus[ordinal];
     if (!gpu) {

@@ -1,0 +1,25 @@
+# The native half of the Python package. A wheel installs it; the checkout's own build/ puts it
+# among the sources, where .venv imports the package from.
+
+if(NOT SKBUILD)
+  # The glob makes the build configure itself again once ./dev has filled .venv.
+  file(GLOB nanobind_ROOT CONFIGURE_DEPENDS
+    "${PROJECT_SOURCE_DIR}/.venv/lib/python*/site-packages/nanobind/cmake")
+  if(NOT nanobind_ROOT)
+    message(STATUS "Building without the Python package, for want of nanobind in .venv")
+    return()
+  endif()
+  set(Python_EXECUTABLE "${PROJECT_SOURCE_DIR}/.venv/bin/python")
+  set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/meshfuse")
+endif()
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(MeshfusePython NB_DOMAIN meshfuse NB_SUPPRESS_WARNINGS NOSTRIP
+  bindings/Arrays.cpp bindings/Module.cpp)
+target_link_libraries(MeshfusePython PRIVATE MeshfuseCompiler MeshfuseRuntime)
+set_target_properties(MeshfusePython PROPERTIES OUTPUT_NAME _core INSTALL_RPATH_USE_LINK_PATH ON)
+
+if(SKBUILD)
+  install(TARGETS MeshfusePython LIBRARY DESTINATION meshfuse COMPONENT python)
+endif()

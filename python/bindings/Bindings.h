@@ -1,0 +1,45 @@
+// What the files of meshfuse._core share. The module is private: the package checks what users give
+// it and documents the result. This is the only code that throws, and only to reach Python.
+
+#ifndef MESHFUSE_PYTHON_BINDINGS_H
+#define MESHFUSE_PYTHON_BINDINGS_H
+
+#include "meshfuse/Support/Error.h"
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+namespace meshfuse::python {
+
+namespace nb = nanobind;
+
+/// Messages quote files and programs, whose bytes need not be UTF-8.
+nb::str decode(std::string_view text);
+
+/// Raises the class `kind` of meshfuse.errors.
+[[noreturn]] void raise(const char *kind, const Error &error);
+
+/// Calls `work` while other Python threads run. Gives its value, or raises its error as `kind`.
+template <typename Work>
+auto withoutGil(const char *kind, const Work &work) {
+  auto outcome = [&] {
+    nb::gil_scoped_release release;
+    return work();
+  }();
+  if (!outcome.ok())
+    raise(kind, outcome.error());
+  if constexpr (!std::is_same_v<decltype(outcome), Status>)
+    return std::move(*outcome);
+}
+
+/// Layouts, arrays, and memory that Python lends or borrows.
+void defineArrays(nb::module_ &module);
+
+} // namespace meshfuse::python
+
+#endif // MESHFUSE_PYTHON_BINDINGS_H

@@ -1,0 +1,1 @@
+../../python_stubs/meshfuse/_core.pyi

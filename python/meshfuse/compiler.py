@@ -1,0 +1,119 @@
+"""From IR to an Executable, through the cache."""
+
+from __future__ import annotations
+
+import functools
+import os
+import warnings
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from .dtypes import ir_name
+from .errors import ArgumentError, CompileWarning, FileError
+from .executable import Executable
+from .layout import Layout
+from .native import core
+from .platform import Platform, Target, platform_of
+
+
+class HasText(Protocol):
+    """Anything that prints itself as IR, as a Builder does."""
+
+    def text(self) -> str: ...
+
+
+class CacheStatistics(NamedTuple):
+    memory_hits: int
+    disk_hits: int
+    misses: int
+
+
+def compile(
+    program: str | os.PathLike[str] | HasText,
+    target: Target = "cpu",
+    *,
+    arch: str | None = None,
+    reduce_in_half: bool = False,
+    forbid_gathers: bool = False,
+    dump_kernels: str | os.PathLike[str] | None = None,
+    cache: bool = True,
+) -> Executable:
+    """Compiles IR text, the file at a path, or anything with `.text()`. It needs no device.
+
+    A string of one line without braces is a path. The options are those of meshfuse-compile, and
+    its warnings are CompileWarnings. Without `cache` the compiler always runs.
+    """
+    platform = platform_of(target)
+    source, name = _read(program)
+    executable, messages = core.compile(
+        source,
+        name,
+        core.Target[platform.target],
+        arch or "",
+        reduce_in_half,
+        forbid_gathers,
+        os.fspath(dump_kernels or ""),
+        _cache() if cache else None,
+    )
+    for message in messages:
+        warnings.warn(message, CompileWarning, stacklevel=2)
+    return Executable(executable, platform)
+
+
+def load(path: str | os.PathLike[str], target: Target | None = None) -> Executable:
+    """Reads an .mfx file. That holds machine code, so load only files that you trust."""
+    executable = core.Executable.load(os.fspath(path))
+    built_for = executable.target.name
+    platform = platform_of(built_for if target is None else target)
+    if platform.target != built_for:
+        raise ArgumentError(f"{path} was compiled for {built_for}, not for {platform.target}")
+    return Executable(executable, platform)
+
+
+def cache_statistics() -> CacheStatistics:
+    """How often `compile` has found a program in memory, on disk, or not at all."""
+    return CacheStatistics(*_cache().statistics())
+
+
+def compile_reshard(source: Layout, wanted: Layout, platform: Platform) -> Executable:
+    """The program that takes a tensor from one layout to the other."""
+    element = "".join(f"{size}x" for size in source.shape) + ir_name(source.dtype)
+    meshes = {layout.sharding.mesh: name for name, layout in (("a", source), ("b", wanted))}
+    before, after = (
+        f"tensor<{element}, {layout.sharding.ir(meshes[layout.sharding.mesh])}>"
+        for layout in (source, wanted)
+    )
+    lines = [
+        *(mesh.ir(name) for mesh, name in meshes.items()),
+        f"func.func @main(%x: {before}) -> {after} {{",
+        f"  %y = mf.reshard %x : {before} to {after}",
+        f"  return %y : {after}",
+        "}",
+    ]
+    return compile("\n".join(lines), platform)
+
+
+def _read(program: str | os.PathLike[str] | HasText) -> tuple[bytes, str]:
+    """The source, and the name that locations give it."""
+    if hasattr(program, "text"):
+        return program.text().encode(), "<program>"
+    if isinstance(program, str) and (not program or "\n" in program or "{" in program):
+        return program.encode(), "<program>"
+    if not isinstance(program, str | os.PathLike):
+        raise ArgumentError(
+            f"expected IR text, a path or a Builder, not a {type(program).__name__}"
+        )
+    try:
+        return Path(program).read_bytes(), os.fspath(program)
+    except (OSError, ValueError) as error:
+        raise FileError(f"cannot read the program: {error}") from error
+
+
+def _cache() -> core.Cache:
+    return _cache_in(core.Cache.default_directory(), os.getpid())
+
+
+@functools.cache
+def _cache_in(directory: str, process: int) -> core.Cache:
+    """The child of a fork has its own, since a thread that it lacks may hold the parent's lock."""
+    return core.Cache(directory)

@@ -1,0 +1,177 @@
+"""The native half of meshfuse. Private: use the package instead."""
+
+from collections.abc import Mapping, Sequence
+import enum
+from typing import Annotated, Any
+
+from numpy.typing import NDArray
+
+
+class Target(enum.Enum):
+    cpu = 0
+
+    cuda = 1
+
+class Processes:
+    @staticmethod
+    def launched() -> int: ...
+
+    @staticmethod
+    def join(timeout: float) -> Processes:
+        """The group lasts until the process exits."""
+
+    @property
+    def rank(self) -> int: ...
+
+class Platform:
+    @staticmethod
+    def create(target: Target, gpus: Sequence[int], threads_per_device: int, graphs: bool, timeout: float, processes: Processes | None) -> Platform: ...
+
+    def is_local(self, device: int) -> bool: ...
+
+    def allocated_bytes(self) -> int: ...
+
+    def gpu_of(self, device: int) -> int | None: ...
+
+    def wait_for_stream(self, device: int, stream: int) -> None: ...
+
+class ElementType(enum.Enum):
+    f64 = 0
+
+    f32 = 1
+
+    f16 = 2
+
+    bf16 = 3
+
+    i64 = 4
+
+    i32 = 5
+
+    i8 = 6
+
+    i1 = 7
+
+class Reduction(enum.Enum):
+    sum = 0
+
+    prod = 1
+
+    max = 2
+
+    min = 3
+
+class Layout:
+    @staticmethod
+    def create(type: ElementType, shape: Sequence[int], axes: Sequence[tuple[str, int]], devices: Sequence[int], dims: Sequence[tuple[Sequence[int], int]], partial: Sequence[int], reduction: Reduction) -> Layout:
+        """Each of `dims` has the numbers of its axes, and its unit."""
+
+    def describe(self) -> tuple[ElementType, list[int], list[tuple[str, int]], list[int], list[tuple[list[int], int]], list[int], Reduction]:
+        """The arguments of `create`."""
+
+    def boxes(self) -> dict[int, list[tuple[int, int]]]:
+        """Where each device's part of each dimension begins and ends."""
+
+class Array:
+    @staticmethod
+    def distribute(platform: Platform, layout: Layout, tensor: Annotated[NDArray, dict(device='cpu', writable=False)]) -> Array: ...
+
+    @staticmethod
+    def wrap(platform: Platform, layout: Layout, tensor: Annotated[NDArray, dict(device='cpu', writable=False)]) -> Array | None:
+        """An array over the tensor's own memory, or None if that cannot serve."""
+
+    @staticmethod
+    def from_shards(platform: Platform, layout: Layout, shards: Mapping[int, Annotated[NDArray, dict(device='cpu', writable=False)]]) -> Array: ...
+
+    @staticmethod
+    def wrap_shards(platform: Platform, layout: Layout, shards: Mapping[int, NDArray]) -> Array: ...
+
+    @staticmethod
+    def zeros(platform: Platform, layout: Layout) -> Array: ...
+
+    @property
+    def devices(self) -> list[int]: ...
+
+    @property
+    def donated(self) -> bool: ...
+
+    def read_shard(self, device: int) -> NDArray: ...
+
+    def lend_shard(self, device: int, gpu: int | None) -> Any:
+        """The shard itself, for DLPack."""
+
+    def assemble(self) -> NDArray:
+        """The whole tensor. All processes call it together."""
+
+    def assign(self, tensor: Annotated[NDArray, dict(device='cpu', writable=False)]) -> None: ...
+
+def map_safetensors(path: str) -> dict[str, Annotated[NDArray, dict(writable=False)] | str]:
+    """
+    A view of each tensor in a file or an index, or else why it cannot be read.
+    """
+
+def view_in_numpy(tensor: Annotated[NDArray, dict(device='cpu', writable=False)]) -> tuple[bool, Annotated[NDArray, dict(writable=False)]]:
+    """Whether a DLPack tensor is of bf16, and a view of it."""
+
+def describe_memory(tensor: Annotated[NDArray, dict(writable=False)]) -> tuple[ElementType | None, list[int]]:
+    """
+    The element type, if meshfuse has it, and the shape of a DLPack tensor.
+    """
+
+def is_writable(tensor: object) -> bool: ...
+
+def lend_to_dlpack(tensor: Annotated[NDArray, dict(device='cpu', writable=False)], type: ElementType) -> Any:
+    """A NumPy array with its true type, for DLPack."""
+
+class Role(enum.Enum):
+    input = 0
+
+    weight = 1
+
+    state = 2
+
+    output = 3
+
+    prepared = 4
+
+    constant = 5
+
+class Executable:
+    @staticmethod
+    def load(path: str) -> Executable: ...
+
+    def save(self, path: str) -> None: ...
+
+    @property
+    def target(self) -> Target: ...
+
+    def arguments(self) -> list[tuple[int, str, Role, Layout, str]]:
+        """The number, name, role, layout and location of each tensor."""
+
+    def results(self) -> list[tuple[int, str, Role, Layout, str]]:
+        """The number, name, role, layout and location of each tensor."""
+
+    def report_as_json(self) -> str: ...
+
+    def report_as_text(self) -> str: ...
+
+class Cache:
+    def __init__(self, directory: str) -> None: ...
+
+    @staticmethod
+    def default_directory() -> str: ...
+
+    def statistics(self) -> tuple[int, int, int]:
+        """The hits in memory, the hits on disk, and the misses."""
+
+def compile(source: bytes, name: str, target: Target, arch: str, reduce_in_half: bool, forbid_gathers: bool, dump_directory: str, cache: Cache | None) -> tuple[Executable, list[str]]:
+    """The executable, and the compiler's warnings."""
+
+class Executor:
+    @staticmethod
+    def load(platform: Platform, executable: Executable) -> Executor: ...
+
+    def bind(self, weights: Mapping[int, Array]) -> None:
+        """Binds weights by their numbers among all arguments."""
+
+    def run(self, inputs: Sequence[Array], donate: Sequence[int]) -> list[Array]: ...
