@@ -80,13 +80,13 @@ LogicalResult MFDialect::verifyRegionArgAttribute(Operation *op, unsigned, unsig
   StringRef name = attribute.getName();
   if (name == attr::kName)
     return expectKind<StringAttr>(op, attribute, "a string");
-  if (name == attr::kWeight)
+  if (name == attr::kWeight || name == attr::kAnyLayout)
     return expectKind<UnitAttr>(op, attribute, "given without a value");
   if (name == attr::kPrepared)
     return expectKind<IntegerAttr>(op, attribute, "an integer");
   auto function = dyn_cast<func::FuncOp>(op);
   if (name != attr::kAlias || !function)
-    return rejectUnknown(op, attribute, "mf.name, mf.weight or mf.alias");
+    return rejectUnknown(op, attribute, "mf.name, mf.weight, mf.alias or mf.any_layout");
   if (failed(expectKind<IntegerAttr>(op, attribute, "the number of a result")))
     return failure();
   return verifyAlias(function, argument, cast<IntegerAttr>(attribute.getValue()));

@@ -17,6 +17,9 @@ namespace attr {
 constexpr llvm::StringLiteral kVersion = "mf.version";
 constexpr llvm::StringLiteral kName = "mf.name";
 constexpr llvm::StringLiteral kWeight = "mf.weight";
+/// On an argument of `@main` whose stored layout the compiler chooses: its units may grow, and a
+/// named weight that is only read in slices becomes an argument for each, as in "w[:,0:768]".
+constexpr llvm::StringLiteral kAnyLayout = "mf.any_layout";
 /// On an argument of any function. The compiler sets it on callees that update in place.
 constexpr llvm::StringLiteral kAlias = "mf.alias";
 

@@ -64,23 +64,74 @@ std::optional<OperandCuts> cutOperands(Value value, Cut cut) {
   return cuts;
 }
 
+using Slices = SmallVector<std::pair<Cut, Operation *>>;
+
+/// The users of `value` in the order of their cuts, if all are disjoint slices of one dimension.
+Slices getDisjointSlices(Value value) {
+  Slices slices;
+  for (Operation *user : value.getUsers()) {
+    std::optional<Cut> cut = getCut(user);
+    if (!cut)
+      return {};
+    slices.emplace_back(*cut, user);
+  }
+  llvm::sort(slices, [](auto &a, auto &b) { return a.first.start < b.first.start; });
+  auto overlap = [](auto &a, auto &b) {
+    return a.first.dim != b.first.dim || a.first.start + a.first.size > b.first.start;
+  };
+  return std::ranges::adjacent_find(slices, overlap) == slices.end() ? slices : Slices();
+}
+
+/// Whether `cut` of `value`, under the same sharding, has whole blocks for all devices.
+bool canSpread(Value value, Cut cut, MeshTable &meshes) {
+  if (!getShardingAttr(value.getType()))
+    return true;
+  const Sharding &sharding = meshes.getLayout(value).sharding;
+  const Split &split = sharding.dims[cut.dim];
+  return cut.size % split.unit == 0 && cut.size / split.unit >= sharding.mesh.sizeOf(split.axes);
+}
+
+/// Replaces a weight of any layout by the slices that make it up, so that it is not stored twice.
+void storeAsSlices(func::FuncOp main, unsigned index, MeshTable &meshes) {
+  BlockArgument weight = main.getArgument(index);
+  auto name = main.getArgAttrOfType<StringAttr>(index, attr::kName);
+  if (!name || !main.getArgAttr(index, attr::kAnyLayout) ||
+      !main.getArgAttr(index, attr::kWeight) || getAliasedResult(main, index))
+    return;
+  Slices slices = getDisjointSlices(weight);
+  int64_t covered = 0;
+  for (auto [cut, slice] : slices) {
+    if (getShardingAttr(slice->getResult(0).getType()) || !canSpread(weight, cut, meshes))
+      return;
+    covered += cut.size;
+  }
+  if (slices.empty() || covered != shapeOf(weight)[slices.front().first.dim])
+    return;
+
+  for (auto [cut, slice] : llvm::reverse(slices)) {
+    std::string partName = name.str() + "[";
+    for (size_t dim = 0; dim < cut.dim; ++dim)
+      partName += ":,";
+    partName += concat(cut.start, ":", cut.start + cut.size, "]");
+    NamedAttrList attributes(main.getArgAttrDict(index));
+    attributes.set(attr::kName, StringAttr::get(main.getContext(), partName));
+    Type type = tensorType(weight).clone(shapeOf(slice->getResult(0)));
+    (void)main.insertArgument(index + 1, type, attributes.getDictionary(main.getContext()),
+                              weight.getLoc());
+    slice->getResult(0).replaceAllUsesWith(main.getArgument(index + 1));
+    slice->erase();
+  }
+  (void)main.eraseArgument(index);
+}
+
 class ProductSplitter {
 public:
   explicit ProductSplitter(ModuleOp module) : weights(module) {}
 
   void splitIfUseful(Value value) {
-    SmallVector<std::pair<Cut, Operation *>> slices;
-    for (Operation *user : value.getUsers()) {
-      std::optional<Cut> cut = getCut(user);
-      if (!cut || !endsOnWeight(value, *cut, kMaxDepth))
-        return;
-      slices.emplace_back(*cut, user);
-    }
-    llvm::sort(slices, [](auto &a, auto &b) { return a.first.start < b.first.start; });
-    auto overlap = [](auto &a, auto &b) {
-      return a.first.dim != b.first.dim || a.first.start + a.first.size > b.first.start;
-    };
-    if (std::ranges::adjacent_find(slices, overlap) != slices.end())
+    Slices slices = getDisjointSlices(value);
+    if (!llvm::all_of(llvm::make_first_range(slices),
+                      [&](Cut cut) { return endsOnWeight(value, cut, kMaxDepth); }))
       return;
 
     for (auto [cut, slice] : slices) {
@@ -155,6 +206,10 @@ struct SplitProducts : impl::SplitProductsBase<SplitProducts> {
           splitter.splitIfUseful(op->getResult(0));
       eraseDeadOps(function);
     }
+    auto main = getOperation().lookupSymbol<func::FuncOp>(kMainName);
+    MeshTable meshes(getOperation());
+    for (unsigned index : llvm::reverse(llvm::seq(main.getNumArguments())))
+      storeAsSlices(main, index, meshes);
   }
 };
 

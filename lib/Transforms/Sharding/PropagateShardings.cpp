@@ -136,6 +136,17 @@ private:
   DenseSet<Value> open;
 };
 
+/// Adds the arguments of any layout to `open`, and the results that are their state.
+void openUnitsOfArguments(func::FuncOp main, DenseSet<Value> &open) {
+  for (BlockArgument argument : main.getArguments()) {
+    if (!main.getArgAttr(argument.getArgNumber(), attr::kAnyLayout))
+      continue;
+    open.insert(argument);
+    if (std::optional<unsigned> result = getAliasedResult(main, argument.getArgNumber()))
+      open.insert(getReturn(main)->getOperand(*result));
+  }
+}
+
 /// Drops the reshards before the return that change nothing, and sets the function's type.
 void finishSignature(func::FuncOp function) {
   for (OpOperand &result : getReturn(function)->getOpOperands()) {
@@ -170,9 +181,11 @@ struct PropagateShardings : impl::PropagateShardingsBase<PropagateShardings> {
     const Solution &solution = solver.solve(kMainName, boundary);
 
     Specializer specializer(module, meshes);
-    specializer.specialize(solution);
+    main = specializer.specialize(solution);
     specializer.eraseSources(module);
-    propagateUnits(module, meshes, specializer.getOpenValues());
+    DenseSet<Value> open = specializer.getOpenValues();
+    openUnitsOfArguments(main, open);
+    propagateUnits(module, meshes, open);
     for (func::FuncOp function : module.getOps<func::FuncOp>())
       finishSignature(function);
   }

@@ -52,6 +52,7 @@ class Port:
     name: str | None = None
     is_weight: bool = False
     is_state: bool = False
+    any_layout: bool = False
 
 
 @dataclasses.dataclass(eq=False)

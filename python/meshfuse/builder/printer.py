@@ -59,6 +59,8 @@ class Printer:
             attributes.append(f"mf.name = {ir_string(port.name)}")
         if port.is_weight:
             attributes.append("mf.weight")
+        if port.any_layout:
+            attributes.append("mf.any_layout")
         if alias is not None:
             attributes.append(f"mf.alias = {alias}")
         return self._type(port.value) + (f" {{{', '.join(attributes)}}}" if attributes else "")

@@ -57,9 +57,15 @@ class Builder:
         shape: Sequence[int],
         dtype: DTypeLike = DType.F32,
         sharding: Sharding | None = None,
+        *,
+        any_layout: bool = False,
     ) -> Value:
-        """An argument that is bound once. Work that depends only on weights is done then."""
-        return self._add_argument(name, (shape, dtype, sharding), is_weight=True).value
+        """An argument that is bound once. Work that depends only on weights is done then.
+
+        With `any_layout`, the compiler chooses its units, and may store it in parts.
+        """
+        tensor = (shape, dtype, sharding)
+        return self._add_argument(name, tensor, is_weight=True, any_layout=any_layout).value
 
     def state(
         self,
@@ -67,9 +73,15 @@ class Builder:
         shape: Sequence[int],
         dtype: DTypeLike = DType.F32,
         sharding: Sharding | None = None,
+        *,
+        any_layout: bool = False,
     ) -> Value:
-        """An argument that lives from one run to the next. It needs an `update`."""
-        return self._add_argument(name, (shape, dtype, sharding), is_state=True).value
+        """An argument that lives from one run to the next. It needs an `update`.
+
+        With `any_layout`, the compiler chooses its units.
+        """
+        tensor = (shape, dtype, sharding)
+        return self._add_argument(name, tensor, is_state=True, any_layout=any_layout).value
 
     def result(
         self, value: Value, sharding: Sharding | None = None, name: str | None = None
@@ -91,9 +103,10 @@ class Builder:
             raise ArgumentError(f"update: the state '{port.name}' has an update already")
         check_shape("update", f"the new value of '{port.name}'", value, state.shape)
         common_dtype("update", [state, value])
-        if value.sharding is not None and state.sharding is None:
+        # A result without a sharding takes the state's, whatever the compiler makes of that.
+        if value.sharding is not None:
             value = self.emit("reshard", "{0}", [value], value.shape, value.dtype)
-        self._main.aliases[port] = self.result(value, state.sharding)
+        self._main.aliases[port] = self.result(value)
         return self._main.aliases[port]
 
     def full(self, shape: Sequence[int], number: Scalar, dtype: DTypeLike = DType.F32) -> Value:
