@@ -1,0 +1,218 @@
+"""Exports a function or a module for each kind of call, as a graph of named tensors."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import threading
+import traceback
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.export import ExportedProgram
+from torch.export.graph_signature import InputKind, OutputKind
+from torch.nn.utils.stateless import _reparametrize_module
+from torch.utils import _pytree as pytree
+
+from ..errors import ArgumentError, CompileError, Error
+from . import aten, huggingface
+from .calls import Call, Signature, Structure
+from .convert import numpy_dtype, torch_dtype
+from .names import Slot, find_owner, find_slots, group_tied, identity, named_tensors
+
+# An export changes state that the whole of PyTorch shares.
+_EXPORTING = threading.RLock()
+
+
+class Input(NamedTuple):
+    name: str
+    shape: tuple[int, ...]
+    dtype: torch.dtype
+
+
+@dataclasses.dataclass(frozen=True)
+class Graph:
+    """An exported program without mutation, and what its placeholders and results stand for.
+
+    A tensor is known by its position among `inputs`, or by its first name in the module.
+    """
+
+    exported: ExportedProgram
+    inputs: list[Input]
+    output: Structure
+    sources: list[int | str | torch.Tensor | None]
+    """For each placeholder: a tensor, a constant, or None if nothing reads it."""
+    targets: list[int | str | None]
+    """For each result: the tensor whose new value it is, or None for an output."""
+
+    @property
+    def reads(self) -> list[str]:
+        return list(dict.fromkeys(x for x in self.sources + self.targets if isinstance(x, str)))
+
+    @property
+    def writes(self) -> list[str]:
+        return [target for target in self.targets if isinstance(target, str)]
+
+    @property
+    def mutated_inputs(self) -> list[int]:
+        return [target for target in self.targets if isinstance(target, int)]
+
+
+class _Recording:
+    """Runs one kind of call from tensors to tensors, so that export sees no other types."""
+
+    output: Structure
+
+    def __init__(self, traced: Traced, call: Call) -> None:
+        self._traced, self._call = traced, call
+        self.assigned_attributes: list[str] = []
+
+    def __call__(self, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        args, kwargs = self._call.with_tensors(tensors)
+        slots = list(find_slots(self._traced.owner))
+        try:
+            leaves, spec = pytree.tree_flatten(self._traced.function(*args, **kwargs))
+        finally:
+            assigned = [(slot, new) for slot in slots if (new := slot.restore()) is not slot.value]
+        self.output = Structure(spec, leaves)
+        outputs = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
+        self.assigned_attributes = [slot.name for slot, _ in assigned if slot.is_plain]
+        # Export sees `buffer.add_(1)`, but would drop `buffer = buffer + 1`.
+        updates = [(slot, _check_update(slot, new)) for slot, new in assigned if not slot.is_plain]
+        outputs = [output.clone() if updates else output for output in outputs]
+        for slot, new in updates:
+            slot.value.copy_(new)
+        return tuple(outputs)
+
+
+class _Root(torch.nn.Module):
+    def __init__(self, owner: torch.nn.Module, run: Callable[..., Any]) -> None:
+        super().__init__()
+        self.owner, self.run = owner, run
+
+    def forward(self, *tensors: torch.Tensor) -> Any:
+        return self.run(*tensors)
+
+
+def _check_update(slot: Slot, new: Any) -> torch.Tensor:
+    """A copy of the tensor that was assigned to a buffer or parameter."""
+    old = slot.value
+    if old is None or new is None or (new.shape, new.dtype) != (old.shape, old.dtype):
+        raise CompileError(f"a call changes the shape or the type of '{slot.name}'")
+    return new.clone()
+
+
+def _describe_failure(error: Exception) -> str:
+    frames = traceback.extract_tb(error.__traceback__)
+    own = (torch.__path__[0], os.path.dirname(__file__), "<")
+    place = next((x for x in reversed(frames) if not x.filename.startswith(own)), frames[-1])
+    reason = str(error).strip().partition("\n")[0]
+    return f"PyTorch cannot export this call, at {place.filename}:{place.lineno}: {reason}"
+
+
+class Traced:
+    """A function or a module with its exported graphs, which `compile` can use many times."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        if not callable(function):
+            raise ArgumentError(f"expected a function or a module, not a {type(function).__name__}")
+        self.function = function
+        self.owner = find_owner(function)
+        is_module = isinstance(function, torch.nn.Module)
+        self._signature = Signature(self.owner.forward if is_module else function)
+        self._defaults = huggingface.default_arguments(function, self._signature.order)
+        self._graphs: dict[Hashable, Graph] = {}
+
+    def describe(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
+        return Call(self._signature, args, kwargs, self._defaults)
+
+    def key(self, call: Call) -> Hashable:
+        """Equal for calls that have the same graph."""
+        return call.key, self.owner.training
+
+    def graph(self, call: Call) -> Graph:
+        key = self.key(call)
+        if key not in self._graphs:
+            with _EXPORTING:
+                self._graphs[key] = self._export(call)
+        return self._graphs[key]
+
+    def _export(self, call: Call) -> Graph:
+        inputs = [
+            Input(name, tuple(tensor.shape), torch_dtype(tensor))
+            for name, tensor in zip(call.tensor_names(), call.tensors, strict=True)
+        ]
+        for name, _, dtype in inputs:
+            numpy_dtype(dtype, f"the input '{name}'")
+        tensors = named_tensors(self.owner)
+        device = next((x.device for x in tensors.values() if not x.is_meta), torch.device("cpu"))
+        # Stand-ins without memory, on a real device: code may not expect to run on "meta".
+        with FakeTensorMode(allow_non_fake_inputs=True):
+            examples = tuple(torch.empty(x.shape, dtype=x.dtype, device=device) for x in inputs)
+            stand_ins = _make_stand_ins(tensors, device)
+        recording = _Recording(self, call)
+        module = _Root(self.owner, recording)
+        try:
+            with _reparametrize_module(self.owner, stand_ins), torch.no_grad():
+                with aten.recording_lines():
+                    exported = torch.export.export(module, examples, strict=False)
+                exported = aten.decompose(exported)
+        except Error:
+            raise
+        except Exception as error:
+            raise CompileError(_describe_failure(error)) from error
+        graph = _interpret(exported, inputs, recording.output, tensors)
+        for name in set(recording.assigned_attributes) & set(graph.reads):
+            raise CompileError(f"a call changes '{name}', so it must be registered as a buffer")
+        return graph
+
+
+def _make_stand_ins(
+    tensors: Mapping[str, torch.Tensor], device: torch.device
+) -> dict[str, torch.Tensor]:
+    """A new tensor for each one on the meta device, or that has other tensors in its memory."""
+    stand_ins = {}
+    for names, tensor in group_tied(tensors):
+        is_one = all(tensors[name] is tensor for name in names)
+        if tensor.is_meta or not is_one or not tensor.is_contiguous():
+            new = torch.empty(tensor.shape, dtype=tensor.dtype, device=device)
+            if isinstance(tensor, torch.nn.Parameter):
+                new = torch.nn.Parameter(new, requires_grad=False)
+            stand_ins.update(dict.fromkeys(names, new))
+    return stand_ins
+
+
+def _interpret(
+    exported: ExportedProgram,
+    inputs: list[Input],
+    output: Structure,
+    tensors: Mapping[str, torch.Tensor],
+) -> Graph:
+    signature = exported.graph_signature
+    groups = group_tied(tensors)
+    known: dict[Hashable, int | str] = {identity(tensor): names[0] for names, tensor in groups}
+    known |= {f"owner.{name}": names[0] for names, _ in groups for name in names}
+    known |= {name: position for position, name in enumerate(signature.user_inputs)}
+
+    sources: list[int | str | torch.Tensor | None] = []
+    placeholders = exported.graph.find_nodes(op="placeholder")
+    for spec, node in zip(signature.input_specs, placeholders, strict=True):
+        if not node.users:
+            sources.append(None)
+        elif spec.kind == InputKind.USER_INPUT:
+            sources.append(known[spec.arg.name])
+        elif spec.target in known:
+            sources.append(known[spec.target])
+        elif isinstance(constant := exported.constants.get(str(spec.target)), torch.Tensor):
+            sources.append(known.get(identity(constant), constant))
+        else:
+            raise CompileError(f"the exported graph needs '{spec.target}', which is not a tensor")
+    targets = [
+        None if spec.kind == OutputKind.USER_OUTPUT else known[spec.target]
+        for spec in signature.output_specs
+    ]
+    if not targets:
+        raise CompileError("the function gives no tensor and changes none")
+    return Graph(exported, inputs, output, sources, targets)
