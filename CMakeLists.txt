@@ -15,6 +15,7 @@ endif()
 
 add_subdirectory(lib)
 add_subdirectory(tools)
+include(Package)
 if(MESHFUSE_BUILD_COMPILER AND (SKBUILD OR PROJECT_BINARY_DIR STREQUAL "${PROJECT_SOURCE_DIR}/build"))
   add_subdirectory(python)
 endif()

@@ -26,5 +26,6 @@ if(MESHFUSE_BUILD_COMPILER)
 endif()
 
 # These need MLIR only in part.
+add_subdirectory(CAPI)
 add_subdirectory(Reference)
 add_subdirectory(Check)

@@ -41,7 +41,8 @@ lint_stubs() {
 }
 
 lint_clang_format() {
-  find include lib python scripts test tools \( -name '*.h' -o -name '*.cpp' -o -name '*.cu' \) \
+  find examples include lib python scripts test tools \
+    \( -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu' \) \
     -exec clang-format-22 --dry-run --Werror {} +
 }
 

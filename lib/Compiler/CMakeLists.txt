@@ -1,4 +1,5 @@
-set(sources Cache.cpp CacheStores.cpp Compile.cpp Diagnostics.cpp Parse.cpp)
+set(sources BuilderOps.cpp Cache.cpp CacheStores.cpp Compile.cpp Diagnostics.cpp Draft.cpp
+  Parse.cpp ProgramBuilder.cpp)
 set(layers MeshfuseCodegen MeshfuseTransforms)
 
 meshfuse_layers_below(below ${layers})

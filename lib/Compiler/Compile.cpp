@@ -3,9 +3,7 @@
 #include "Diagnostics.h"
 
 #include "meshfuse/Codegen/EmitExecutable.h"
-#include "meshfuse/Compiler/Compiler.h"
-#include "meshfuse/Dialect/Program.h"
-#include "meshfuse/Transforms/Passes.h"
+#include "meshfuse/Compiler/Stages.h"
 
 #include <filesystem>
 
@@ -20,18 +18,27 @@ Status makeDirectory(const std::string &path) {
 
 /// Lowers `module`, a verified program, where it stands.
 Expected<Executable> lower(mlir::ModuleOp module, const CompileOptions &options) {
-  if (!options.dumpDirectory.empty())
-    MF_TRY(makeDirectory(options.dumpDirectory));
   mlir::PassManager manager(module.getContext());
-  buildPipeline(manager, {.cuda = options.target == Target::CUDA,
-                          .reduceInHalf = options.reduceInHalf,
-                          .forbidGathers = options.forbidGathers});
+  buildPipeline(manager, getPipelineOptions(options));
   MF_TRY(captureDiagnostics(
       *module.getContext(), [&] { return manager.run(module); }, options.onWarning));
-  return codegen::emitExecutable(module, options.target, {options.arch, options.dumpDirectory});
+  return emitExecutable(module, options);
 }
 
 } // namespace
+
+PipelineOptions getPipelineOptions(const CompileOptions &options) {
+  return {.cuda = options.target == Target::CUDA,
+          .reduceInHalf = options.reduceInHalf,
+          .forbidGathers = options.forbidGathers};
+}
+
+Expected<Executable> emitExecutable(mlir::ModuleOp module, const CompileOptions &options) {
+  MF_TRY(verifyModule(module));
+  if (!options.dumpDirectory.empty())
+    MF_TRY(makeDirectory(options.dumpDirectory));
+  return codegen::emitExecutable(module, options.target, {options.arch, options.dumpDirectory});
+}
 
 Expected<Target> parseTarget(std::string_view name) {
   if (name != "cpu" && name != "cuda")

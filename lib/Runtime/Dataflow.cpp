@@ -109,8 +109,7 @@ private:
 
 void addSpans(const FlatProgram &program, std::span<Span> spans) {
   for (const FlatStep &step : program.steps) {
-    const auto *start = std::get_if<FlatStart>(&step.action);
-    int64_t end = start ? program.steps[start->wait].position : step.position;
+    int64_t end = std::holds_alternative<FlatStart>(step.action) ? INT64_MAX : step.position;
     for (const Access &access : listAccesses(step))
       if (!access.range.inArena()) {
         Span &span = spans[access.range.tensor];

@@ -131,6 +131,39 @@ TEST_P(Runs, TakeTurnsWithOtherExecutors) {
   work(2);
 }
 
+TEST_P(Runs, FollowTheHostsStreamsInItsOwnMemory) {
+  using namespace runtime::cuda;
+  Driver driver = must(Driver::load());
+  auto executor = must(Executor::load(platform, relay(1)));
+  std::vector<std::unique_ptr<Gpu>> gpus;
+  std::vector<Owned<void *>> memory;
+  std::map<DeviceId, void *> shards;
+  for (DeviceId device = 0; device < kDevices; ++device) {
+    // To the platform, the streams of these are a stranger's.
+    Gpu &gpu = *gpus.emplace_back(must(Gpu::open(driver, gpuOf(platform.options(), device))));
+    Gpu::Scope scope(gpu);
+    shards[device] = memory.emplace_back(must(gpu.allocate(kRows.bytesOn(device)))).get();
+  }
+  Array input = must(Array::wrap(platform, kRows, shards));
+  // Step by step, captured, replayed, and only read.
+  for (int first : {100, 200, 300, 400}) {
+    std::vector<HostTensor> parts;
+    for (auto [device, shard] : shards) {
+      parts.push_back(must(countingFrom(first).slice(*kRows.boxOn(device)).dense()));
+      CUstream stream = gpus[device]->hostStream();
+      Gpu::Scope scope(*gpus[device]);
+      ASSERT_EQ(driver.memcpyHtoDAsync(toDevicePointer(shard), parts.back().data(),
+                                       parts.back().bytes(), stream),
+                CUDA_SUCCESS);
+      ASSERT_TRUE(platform.waitForStream(device, stream).ok());
+    }
+    if (first == 400)
+      expectCounting(input, first);
+    else
+      expectRelay(*executor, input, first, 1);
+  }
+}
+
 /// Calls the custom kernel "hook" on each device, and then reshards its input.
 Executable hooked() {
   ProgramBuilder builder(kDevices);
