@@ -34,12 +34,10 @@ def _attention(
     *batch, heads, queries, _ = (1,) * (3 - len(call.shape)) + call.shape
     keys = key.shape[-2]
     offset = 0
-    if (
-        mask is not None
-        and not is_causal
-        and (reach := _causal_reach(call, queries, keys)) is not None
-    ):
-        mask, is_causal, offset = None, reach < keys - 1, reach if reach < keys - 1 else 0
+    reach = None if mask is None or is_causal else _causal_reach(call, queries, keys)
+    if reach is not None:
+        mask, is_causal = None, reach < keys - 1
+        offset = reach if is_causal else 0
 
     def to_rank_4(x: Value, heads: int, may_share_batch: bool = False) -> Value:
         x = ops.expand_dims(x, range(len(batch) + 3 - x.ndim))

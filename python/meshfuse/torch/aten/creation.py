@@ -38,6 +38,11 @@ def _arange(call: Call, start: float, end: float, step: float) -> Value:
     return result + call.convert(start, dtype) if start != 0 else result
 
 
+@translates("eye", "eye.m")
+def _eye(call: Call, *sizes: int) -> Value:
+    return call.builder.iota(call.shape, 0) == call.builder.iota(call.shape, 1)
+
+
 @translates("alias", "clone", "detach", "lift_fresh_copy", "_to_copy")
 def _same(call: Call, x: Value) -> Value:
     return x

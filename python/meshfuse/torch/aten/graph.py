@@ -9,16 +9,27 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch._decomp import get_decompositions
 from torch.fx import Node
 
 from ...builder import Builder, Value
 from ...errors import ArgumentError, CompileError, Error
 from .registry import TRANSLATIONS, Call, Refused
-from .sources import source_line
+from .sources import keeping_lines_of_blocks, source_line
 from .tensors import constant, element_type
 
 # They say where and how a tensor is stored. `dtype` is here since the node's own type repeats it.
 _IGNORED_KEYWORDS = {"dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking"}
+
+# PyTorch can decompose these too, but does so only on request.
+_ALSO_DECOMPOSED = (
+    "_adaptive_avg_pool2d",
+    "_native_batch_norm_legit",
+    "_native_batch_norm_legit_functional",
+    "grid_sampler_2d",
+    "upsample_bilinear2d",
+    "upsample_nearest2d",
+)
 
 
 class UnsupportedOpsError(CompileError):
@@ -42,7 +53,8 @@ def decompose(program: torch.export.ExportedProgram) -> torch.export.ExportedPro
     """The program that `translate` takes: without mutation or wrappers such as autocast, and with
     PyTorch's decompositions in place of the ops that have no translation."""
     table = torch.export.default_decompositions().materialize()
-    with warnings.catch_warnings():
+    table |= get_decompositions([getattr(torch.ops.aten, name) for name in _ALSO_DECOMPOSED])
+    with warnings.catch_warnings(), keeping_lines_of_blocks(program.graph_module):
         # PyTorch uses its own deprecated class here.
         warnings.filterwarnings("ignore", ".*LeafSpec", FutureWarning)
         return program.run_decompositions(

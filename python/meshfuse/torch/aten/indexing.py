@@ -100,6 +100,13 @@ _elementwise_scatter("overwrite", "scatter.src", "scatter.value")
 _elementwise_scatter("add", "scatter_add")
 
 
+@translates("masked_scatter")
+def _masked_scatter(call: Call, x: Value, mask: Value, source: Value) -> Value:
+    mask = ops.broadcast_to(mask, call.shape)
+    places = ops.scan("sum", mask.reshape(mask.size).astype(DType.I64), 0) - 1
+    return ops.where(mask, ops.gather(source.reshape(source.size), places.reshape(call.shape)), x)
+
+
 @dataclasses.dataclass(frozen=True)
 class _Selection:
     """NumPy's advanced indexing, as the operands of one gather or scatter."""

@@ -24,17 +24,17 @@ def _log_softmax(call: Call, x: Value, dim: int, half_to_float: bool) -> Value:
     return ops.log_softmax(call.convert(x), reduced_dims(x, dim))
 
 
-@translates("layer_norm")
+def _statistics(x: Value, dims: Sequence[int], eps: float) -> tuple[Value, Value]:
+    """The mean and the reciprocal deviation, which only gradients use as a rule."""
+    return x.mean(dims, keepdims=True), ops.rsqrt(ops.var(x, dims, keepdims=True) + eps)
+
+
+@translates("native_layer_norm")
 def _layer_norm(
-    call: Call,
-    x: Value,
-    shape: Sequence[int],
-    scale: Value | None,
-    shift: Value | None,
-    eps: float,
-    use_cudnn: bool,
-) -> Value:
-    return ops.layer_norm(call.convert(x), scale, shift, dims=range(-len(shape), 0), eps=eps)
+    call: Call, x: Value, shape: Sequence[int], scale: Value | None, shift: Value | None, eps: float
+) -> tuple[Value, ...]:
+    x, dims = ops.widen(x), range(-len(shape), 0)
+    return ops.layer_norm(x, scale, shift, dims=dims, eps=eps), *_statistics(x, dims, eps)
 
 
 @translates("rms_norm")
@@ -56,20 +56,23 @@ def _scale_channels(x: Value, scale: Value | None, shift: Value | None) -> Value
     return x if shift is None else x + _by_channel(shift, x)
 
 
-@translates("group_norm")
+@translates("native_group_norm")
 def _group_norm(
     call: Call,
     x: Value,
-    groups: int,
     scale: Value | None,
     shift: Value | None,
+    batch: int,
+    channels: int,
+    positions: int,
+    groups: int,
     eps: float,
-    use_cudnn: bool,
-) -> Value:
-    batch, channels, *space = x.shape
-    grouped = ops.widen(x).reshape(batch, groups, channels // groups, *space)
-    normal = ops.layer_norm(grouped, dims=range(2, grouped.ndim), eps=eps)
-    return _scale_channels(normal.reshape(x.shape), scale, shift)
+) -> tuple[Value, ...]:
+    grouped = ops.widen(x).reshape(batch, groups, channels // groups, *x.shape[2:])
+    dims = range(2, grouped.ndim)
+    normal = ops.layer_norm(grouped, dims=dims, eps=eps).reshape(x.shape)
+    statistics = [each.reshape(batch, groups) for each in _statistics(grouped, dims, eps)]
+    return _scale_channels(normal, scale, shift), *statistics
 
 
 @translates("_native_batch_norm_legit_no_training")

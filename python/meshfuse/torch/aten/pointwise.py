@@ -10,6 +10,9 @@ from ...builder import DType, Value, ops
 from ...builder.elementwise import Predicate
 from .registry import Call, Number, Refused, promoted_type, translates
 
+# From here on, even f64 cannot tell the square of a number from that square plus 1.
+_HUGE = 2.0**28
+
 
 def _operands(call: Call, a: Number, b: Number) -> tuple[Value, Value]:
     """Both in the result's type, or in f32 if a half type would round a scalar."""
@@ -48,6 +51,17 @@ def _cosh(x: Value) -> Value:
     return root / 2 * root + 0.5 / root / root
 
 
+def _asinh(x: Value) -> Value:
+    size = abs(x)
+    small = ops.log1p(size + size * size / (1 + ops.sqrt(1 + size * size)))
+    return ops.sign(x) * ops.where(size > _HUGE, ops.log(size) + math.log(2), small)
+
+
+def _acosh(x: Value) -> Value:
+    small = ops.log1p(x - 1 + ops.sqrt(x - 1) * ops.sqrt(x + 1))
+    return ops.where(x > _HUGE, ops.log(x) + math.log(2), small)
+
+
 def _log_add_exp(a: Value, b: Value) -> Value:
     gap = ops.where(a == b, 0, abs(a - b))
     return ops.maximum(a, b) + ops.log1p(ops.exp(-gap))
@@ -68,6 +82,8 @@ _composed("log10", lambda x: ops.log(x) / math.log(10))
 _composed("tan", lambda x: ops.sin(x) / ops.cos(x))
 _composed("cosh", _cosh)
 _composed("sinh", lambda x: ops.tanh(x) * _cosh(x))
+_composed("asinh", _asinh)
+_composed("acosh", _acosh)
 _composed("atanh", lambda x: (ops.log1p(x) - ops.log1p(-x)) / 2)
 
 _of_two(ops.mul, "mul.Tensor", "mul.Scalar")
@@ -82,21 +98,19 @@ _of_two(lambda a, b: ops.where((b != b) | (a < b), a, b), "fmin")
 _of_two(lambda a, b: _log_add_exp(ops.widen(a), ops.widen(b)), "logaddexp")
 
 
-def _bitwise(function: Callable[[Value, Value], Value], *names: str) -> None:
-    overloads = [f"{name}.{kind}" for name in names for kind in ("Tensor", "Scalar")]
-    translates(*overloads)(lambda call, a, b: function(call.convert(a), call.convert(b)))
+def _of_bits(function: Callable[[Value, Value], Value], *names: str) -> None:
+    translates(*names)(lambda call, a, b: function(call.convert(a), call.convert(b)))
 
 
-_bitwise(ops.bitwise_and, "bitwise_and")
-_bitwise(ops.bitwise_or, "bitwise_or")
-_bitwise(ops.bitwise_xor, "bitwise_xor")
-_bitwise(ops.shift_left, "__lshift__")
-_bitwise(ops.shift_right_signed, "__rshift__")
-_of_two(ops.shift_left, "bitwise_left_shift.Tensor", "bitwise_left_shift.Tensor_Scalar")
-_of_two(ops.shift_right_signed, "bitwise_right_shift.Tensor", "bitwise_right_shift.Tensor_Scalar")
-_of_one("logical_not", ops.bitwise_not)
+_of_two(ops.shift_left, "__lshift__.Tensor", "__lshift__.Scalar")
+_of_two(ops.shift_right_signed, "__rshift__.Tensor", "__rshift__.Scalar")
+for _name in ("Tensor", "Tensor_Scalar", "Scalar_Tensor"):
+    _of_two(ops.shift_left, f"bitwise_left_shift.{_name}")
+    _of_two(ops.shift_right_signed, f"bitwise_right_shift.{_name}")
 for _name in ("and", "or", "xor"):
-    _of_two(getattr(ops, f"bitwise_{_name}"), f"logical_{_name}")
+    _overloads = [f"bitwise_{_name}.{kind}" for kind in ("Tensor", "Scalar", "Scalar_Tensor")]
+    _of_bits(getattr(ops, f"bitwise_{_name}"), *_overloads, f"logical_{_name}")
+_of_one("logical_not", ops.bitwise_not)
 
 
 def _comparison(predicate: Predicate) -> None:

@@ -26,7 +26,8 @@ def _product(a: Value, b: Value) -> Value:
     if b.ndim <= 2:
         return _unflattened(a, 1) @ b
     left, right = _unflattened(a, 2), _unflattened(b, 2)
-    return left @ right if left.shape[:-2] == right.shape[:-2] else a @ b
+    is_same_batch = a.ndim == b.ndim and left.shape[:-2] == right.shape[:-2]
+    return left @ right if is_same_batch else a @ b
 
 
 @translates("matmul", "mm", "bmm", "mv", "dot")

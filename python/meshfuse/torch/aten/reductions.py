@@ -7,9 +7,11 @@ from collections.abc import Callable, Sequence
 
 from ...builder import Value, ops
 from ...builder.reductions import Combiner
-from .registry import Call, translates
+from .registry import Call, Refused, translates
 
 Dims = int | Sequence[int] | None
+
+_MOST_PICKS = 64
 
 
 def reduced_dims(x: Value, dims: Dims) -> list[int]:
@@ -96,6 +98,30 @@ def _extremum(kind: Combiner, find: Callable[[Value, int], Value]) -> None:
 
 _extremum("max", ops.argmax)
 _extremum("min", ops.argmin)
+
+
+@translates("topk")
+def _topk(
+    call: Call, x: Value, k: int, dim: int, largest: bool, is_sorted: bool
+) -> tuple[Value, Value]:
+    """Picks one element at a time, which suits the few experts that a router chooses."""
+    if not 0 < k <= _MOST_PICKS or x.ndim == 0:
+        raise Refused(f"it needs a dimension, and a k from 1 to {_MOST_PICKS}")
+    x = ops.move_dims(x, dim, -1)
+    is_number = x == x
+    places = call.builder.iota(x.shape, -1, "i64")
+    is_left, picks = call.builder.full(x.shape, True, "i1"), []
+    for _ in range(k):
+        # NaN counts as the largest, so among the smallest it comes when nothing else is left.
+        has_number = (is_left & is_number).max(-1, keepdims=True)
+        open_ = is_left if largest else is_left & (is_number | ~has_number)
+        filler = ops.gather(x, ops.argmax(open_, -1)[..., None], -1, batch=x.ndim - 1)
+        best = ops.reduce("max" if largest else "min", ops.where(open_, x, filler), -1, True)
+        picks.append(ops.argmax(open_ & ((x == best) | ~is_number), -1)[..., None])
+        is_left = is_left & (places != picks[-1])
+    indices = ops.concat(picks, -1)
+    values = ops.gather(x, indices, -1, batch=x.ndim - 1)
+    return ops.move_dims(values, -1, dim), ops.move_dims(indices, -1, dim)
 
 
 def _scan(kind: Combiner) -> None:

@@ -6,7 +6,7 @@ import contextlib
 import inspect
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -27,6 +27,9 @@ class _LineRecorder(torch.overrides.TorchFunctionMode):
         args: Sequence[Any] = (),
         kwargs: Mapping[str, Any] | None = None,
     ) -> Any:
+        if torch.compiler.is_dynamo_compiling():
+            # Dynamo traces this method too, and notes whole stacks by itself.
+            return func(*args, **(kwargs or {}))
         with torch.fx.traceback.annotate({_KEY: _running_line()}):
             return func(*args, **(kwargs or {}))
 
@@ -41,12 +44,30 @@ def _running_line() -> tuple[str, int] | None:
     return None
 
 
-def recording_lines() -> contextlib.AbstractContextManager[Any]:
+@contextlib.contextmanager
+def recording_lines() -> Iterator[None]:
     """Makes an export that is not strict note the innermost line of the model on each node.
 
     By itself it notes only lines of methods that are named `forward`.
     """
-    return _LineRecorder()
+    with torch.fx.traceback.preserve_node_meta(), _LineRecorder():
+        yield
+
+
+@contextlib.contextmanager
+def keeping_lines_of_blocks(module: torch.fx.GraphModule) -> Iterator[None]:
+    """Lets the nodes under `no_grad` or `autocast` keep their lines while `module` is traced again.
+
+    Such a block is a graph of its own, and only an interpreter hands on what its nodes know.
+    """
+    blocks = [x for x in module.modules() if isinstance(x, torch.fx.GraphModule) and x is not module]
+    for block in blocks:
+        vars(block)["forward"] = lambda *args, block=block: torch.fx.Interpreter(block).run(*args)
+    try:
+        yield
+    finally:
+        for block in blocks:
+            del vars(block)["forward"]
 
 
 def source_line(node: torch.fx.Node) -> tuple[str, int] | None:
