@@ -192,8 +192,12 @@ ATTENTION = [
     lambda f5_4, f7_4: attend(f5_4, f7_4, attn_mask=T.full((5, 7), -math.inf).triu(1)),
     lambda f2_6_3_4, f2_3_5_4: attend(f2_6_3_4, f2_3_5_4, enable_gqa=True),
     lambda f1_6_3_4, f1_3_5_4: attend(f1_6_3_4, repeated(f1_3_5_4, 2)),
-    lambda f1_6_3_4, f1_3_5_4: attend_repeated(f1_6_3_4, f1_3_5_4, -f1_3_5_4, lambda x: repeated(x, 2)),
-    lambda f1_4_3_4, f1_2_5_4: attend_repeated(f1_4_3_4, f1_2_5_4, -f1_2_5_4, lambda x: x.tile(2, 1, 1)),
+    lambda f1_6_3_4, f1_3_5_4: attend_repeated(
+        f1_6_3_4, f1_3_5_4, -f1_3_5_4, lambda x: repeated(x, 2)
+    ),
+    lambda f1_4_3_4, f1_2_5_4: attend_repeated(
+        f1_4_3_4, f1_2_5_4, -f1_2_5_4, lambda x: x.tile(2, 1, 1)
+    ),
     lambda f2_3_2_3_4, f1_1_5_4, m3_1_3_5: attend(f2_3_2_3_4, f1_1_5_4, attn_mask=m3_1_3_5),
     lambda g1_2_5_8, g1_2_7_8, f5_7: attend(g1_2_5_8, g1_2_7_8, attn_mask=f5_7),
     lambda h1_2_5_8, h1_2_7_8: attend(h1_2_5_8, h1_2_7_8, is_causal=True),

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 from aten_cases import CATEGORIES
-from case_tables import MESH, as_list, assert_same, declare, flatten, inputs_of, name_of, evaluate
+from case_tables import MESH, as_list, assert_same, declare, evaluate, flatten, inputs_of, name_of
 
 import meshfuse as mf
 from meshfuse.torch import aten

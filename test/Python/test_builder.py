@@ -7,7 +7,7 @@ import re
 import ml_dtypes
 import numpy as np
 import pytest
-from case_tables import MESH, as_list, assert_same, declare, flatten, inputs_of, name_of, evaluate
+from case_tables import MESH, as_list, assert_same, declare, evaluate, flatten, inputs_of, name_of
 
 import meshfuse as mf
 from meshfuse import ops
@@ -20,7 +20,7 @@ OPERATORS = [
     lambda i9, i9b: (i9 // i9b, i9 % i9b, 20 // i9, -20 % i9, i9 * i9b - 2**40),
     lambda f9, f9b: (f9 // f9b, f9 % f9b),
     lambda i9, k9, m9: (i9 & 6, i9 | k9, i9 ^ k9, ~i9, i9 << k9, i9 >> k9, i9 >> 70, ~m9 & True),
-    lambda s12, s12_1: (s12 == s12_1, s12 != s12_1, s12 < s12_1, s12 <= 1, 0 < s12, s12 >= s12_1),
+    lambda s12, s12_1: (s12 == s12_1, s12 != s12_1, s12 < s12_1, s12 <= 1, s12 > 0, s12 >= s12_1),
     lambda f3_5, f5_7, f5: (f3_5 @ f5_7, f3_5 @ f5, f5 @ f5_7, f5 @ f5),
     lambda f2_1_3_5, f3_5_2, f5: (f2_1_3_5 @ f3_5_2, f5 @ f3_5_2, f2_1_3_5 @ f5),
     lambda f3_5_7: (f3_5_7[1], f3_5_7[-1, 1:, ::3], f3_5_7[..., None, -2], f3_5_7[None, 2:1]),
@@ -151,7 +151,11 @@ def test_constants_of_every_type_keep_their_values():
     values += [b.full((), -(2**63), "i64"), b.iota((2, 3), -1, "f32")]
     arrays += [np.int64(-(2**63)), np.float32([[0, 1, 2]] * 2)]
     for got, wanted in zip(evaluate(b, values, []), arrays, strict=True):
-        assert (got.dtype, got.shape, got.tobytes()) == (wanted.dtype, wanted.shape, wanted.tobytes())
+        assert (got.dtype, got.shape, got.tobytes()) == (
+            wanted.dtype,
+            wanted.shape,
+            wanted.tobytes(),
+        )
 
 
 def test_random_numbers_are_uniform_and_ignore_the_sharding():
@@ -203,7 +207,9 @@ def test_a_function_is_traced_once_for_each_kind_of_call():
     assert traces == [((3, 5), 1), ((5,), 2)]
     x, w = inputs_of(lambda f3_5, f5_5: None)
     first = np.tanh(x @ w)
-    assert_same(evaluate(b, [row, total], [x, w]), [np.tanh(np.tanh(first @ w)[0] @ w) * 2, first.sum()])
+    assert_same(
+        evaluate(b, [row, total], [x, w]), [np.tanh(np.tanh(first @ w)[0] @ w) * 2, first.sum()]
+    )
 
 
 def test_a_custom_call_is_split_by_its_factors(run, tmp_path):

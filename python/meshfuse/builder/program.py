@@ -263,7 +263,9 @@ class Builder:
         outer, self._current = self._current, function
         self._tracing.append(body)
         try:
-            returned = body(*[declare(x) for x in args], **{key: declare(x) for key, x in kwargs.items()})
+            returned = body(
+                *[declare(x) for x in args], **{key: declare(x) for key, x in kwargs.items()}
+            )
             results = returned if isinstance(returned, tuple) else (returned,)
             if not results or not all(isinstance(x, Value) for x in results):
                 raise ArgumentError(f"the function {name} must return a Value or a tuple of them")

@@ -60,7 +60,9 @@ def keeping_lines_of_blocks(module: torch.fx.GraphModule) -> Iterator[None]:
 
     Such a block is a graph of its own, and only an interpreter hands on what its nodes know.
     """
-    blocks = [x for x in module.modules() if isinstance(x, torch.fx.GraphModule) and x is not module]
+    blocks = [
+        x for x in module.modules() if isinstance(x, torch.fx.GraphModule) and x is not module
+    ]
     for block in blocks:
         vars(block)["forward"] = lambda *args, block=block: torch.fx.Interpreter(block).run(*args)
     try:
