@@ -1,9 +1,11 @@
 """Fixtures that give the tests the built tools, the examples and the emulated GPUs."""
 
+import ctypes
 import functools
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -53,8 +55,49 @@ def emulator_env(build_dir):
     if not (libraries / "libcuda.so.1").exists():
         pytest.skip("the emulator needs the CUDA Toolkit's headers and nccl.h to build")
     path = filter(None, [str(libraries), os.environ.get("LD_LIBRARY_PATH")])
-    nccl = str(libraries / "libnccl.so.2")
-    return os.environ | {"LD_LIBRARY_PATH": os.pathsep.join(path), "MESHFUSE_NCCL_LIBRARY": nccl}
+    return os.environ | {
+        "LD_LIBRARY_PATH": os.pathsep.join(path),
+        "MESHFUSE_NCCL_LIBRARY": str(libraries / "libnccl.so.2"),
+        "MESHFUSE_CUBLASLT_LIBRARY": str(next(libraries.glob("libcublasLt.so.*"))),
+    }
+
+
+@pytest.fixture(scope="session")
+def emulated_gpus(emulator_env, build_dir):
+    """Makes the target "cuda" mean emulated GPUs in this very process, from now on."""
+    os.environ.update({name: emulator_env[name] for name in emulator_env if "MESHFUSE" in name})
+    ctypes.CDLL(build_dir / "test" / "emulator" / "libcuda.so.1")
+
+
+@pytest.fixture(params=["cpu", "emulated-cuda"])
+def target(request):
+    """The target for the Python package: once the CPU, and once emulated GPUs."""
+    if request.param == "cpu":
+        return "cpu"
+    request.getfixturevalue("emulated_gpus")
+    return "cuda"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_package_and_cache(tmp_path_factory):
+    """Child processes import this checkout's package, and no test uses the user's cache."""
+    os.environ["PYTHONPATH"] = str(ROOT / "python")
+    os.environ["MESHFUSE_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def python():
+    """`python(code, status=1)` runs a script in a process of its own, and returns that."""
+
+    def run_script(code, *arguments, status=0, env=None, cwd=None):
+        command = [sys.executable, "-c", code, *map(str, arguments)]
+        done = subprocess.run(
+            command, capture_output=True, text=True, env=env, cwd=cwd, check=False, timeout=800
+        )
+        assert done.returncode == status, done.stdout + done.stderr
+        return done
+
+    return run_script
 
 
 @pytest.fixture(params=["cpu", "emulated-cuda"])

@@ -24,11 +24,23 @@ nb::str decode(std::string_view text);
 /// Raises the class `kind` of meshfuse.errors.
 [[noreturn]] void raise(const char *kind, const Error &error);
 
+/// Lets other Python threads run while it exists.
+class ReleasedGil {
+public:
+  ReleasedGil() : thread(PyEval_SaveThread()) {}
+  ReleasedGil(const ReleasedGil &) = delete;
+  ReleasedGil &operator=(const ReleasedGil &) = delete;
+  ~ReleasedGil();
+
+private:
+  PyThreadState *thread;
+};
+
 /// Calls `work` while other Python threads run. Gives its value, or raises its error as `kind`.
 template <typename Work>
 auto withoutGil(const char *kind, const Work &work) {
   auto outcome = [&] {
-    nb::gil_scoped_release release;
+    ReleasedGil released;
     return work();
   }();
   if (!outcome.ok())

@@ -26,6 +26,17 @@ void raise(const char *kind, const Error &error) {
   throw nb::python_error();
 }
 
+/// While Python exits, it ends a daemon thread that asks for the GIL by unwinding its stack, which
+/// would abort the process here. The thread sleeps instead.
+ReleasedGil::~ReleasedGil() {
+  try {
+    PyEval_RestoreThread(thread);
+  } catch (...) {
+    for (;;)
+      pause();
+  }
+}
+
 namespace {
 
 using namespace nb::literals;

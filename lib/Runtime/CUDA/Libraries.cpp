@@ -14,8 +14,13 @@ namespace {
 constexpr int kOldestDriver = 11040;
 constexpr int kOldestNccl = NCCL_VERSION(2, 22, 0);
 
-/// The toolkit's installer leaves its folder off the loader's path.
-Expected<SharedLibrary> openFromToolkit(const std::string &what, const std::string &fileName) {
+/// By name, a process gets the copy that it has loaded already, such as PyTorch's own, so
+/// `variable` may give the path of another. The toolkit's installer leaves its folder off the
+/// loader's path.
+Expected<SharedLibrary> openFromToolkit(const std::string &what, const std::string &fileName,
+                                        const char *variable) {
+  if (const char *path = std::getenv(variable); path && *path)
+    return SharedLibrary::open(what, {path});
   return SharedLibrary::open(what, {fileName, "/usr/local/cuda/lib64/" + fileName});
 }
 
@@ -62,7 +67,8 @@ Expected<CublasLt> CublasLt::load(const Driver &driver) {
                  ", but matrix products use cuBLASLt ", CUBLAS_VER_MAJOR,
                  "; update the driver, or build meshfuse with an older CUDA Toolkit");
   MF_ASSIGN(SharedLibrary library,
-            openFromToolkit("cuBLASLt", concat("libcublasLt.so.", CUBLAS_VER_MAJOR)));
+            openFromToolkit("cuBLASLt", concat("libcublasLt.so.", CUBLAS_VER_MAJOR),
+                            "MESHFUSE_CUBLASLT_LIBRARY"));
   CublasLt table;
   MF_CUBLASLT_FUNCTIONS(MF_RESOLVE)
   return table;
@@ -75,10 +81,8 @@ Status CublasLt::check(cublasStatus_t status, std::string_view action) const {
 }
 
 Expected<Nccl> Nccl::load() {
-  // By name, a process gets the NCCL that it has loaded already, such as PyTorch's own.
-  const char *path = std::getenv("MESHFUSE_NCCL_LIBRARY");
-  MF_ASSIGN(SharedLibrary library, path && *path ? SharedLibrary::open("NCCL", {path})
-                                                 : openFromToolkit("NCCL", "libnccl.so.2"));
+  MF_ASSIGN(SharedLibrary library,
+            openFromToolkit("NCCL", "libnccl.so.2", "MESHFUSE_NCCL_LIBRARY"));
   Nccl table;
   MF_RESOLVE(getVersion, ncclGetVersion)
   int version = 0;
