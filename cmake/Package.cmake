@@ -55,8 +55,10 @@ foreach(folder ${tool_folders})
   endif()
 endforeach()
 
+# Check and Reference are in the tools alone.
 install(DIRECTORY include/ "${PROJECT_BINARY_DIR}/include/" TYPE INCLUDE
-        FILES_MATCHING REGEX "\\.(h|h\\.inc|td)$" PATTERN CMakeFiles EXCLUDE)
+        FILES_MATCHING REGEX "\\.(h|h\\.inc|td)$"
+        REGEX "/(CMakeFiles|meshfuse/Check|meshfuse/Reference)$" EXCLUDE)
 install(FILES LICENSE TYPE DOC)
 
 configure_file(cmake/meshfuseConfig.cmake.in meshfuseConfig.cmake @ONLY)

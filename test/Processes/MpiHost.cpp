@@ -1,6 +1,8 @@
 // The library inside a host that has its own MPI. Four processes run these tests as two pairs.
 
 #include "../Runtime/Builder.h"
+#include "meshfuse/CAPI/Runtime.h"
+#include "meshfuse/Executable/Format.h"
 #include "meshfuse/Runtime/Gather.h"
 #include "meshfuse/Runtime/MpiGroup.h"
 
@@ -39,6 +41,36 @@ protected:
   MPI_Comm communicator = MPI_COMM_NULL;
   std::shared_ptr<MpiGroup> group;
 };
+
+TEST_F(Pair, JoinsThroughTheCApi) {
+  Builder builder(2);
+  Builder::Value from = builder.tensor(Role::Input, {F32, {2}, shard(grid({2}), {"a"})});
+  builder.exchange(from, builder.tensor(Role::Output, {F32, {2}, shard(grid({2}), {""})}));
+  std::vector<std::byte> file = must(serialize(builder.executable));
+  int handle = MPI_Comm_c2f(communicator);
+  MfPlatformOptions options = {.joinMpi = true, .mpiCommunicator = &handle};
+  // Only the own device's element is right.
+  std::array<float, 2> values = {};
+  values[group->rank()] = static_cast<float>(10 * pair + group->rank() + 1);
+
+  MfExecutable *executable = nullptr;
+  MfPlatform *platform = nullptr;
+  MfExecutor *executor = nullptr;
+  std::array<MfArray *, 2> arrays = {};
+  auto done = [](MfError *error) { EXPECT_STREQ(mfErrorMessage(error), "no error"); };
+  done(mfExecutableLoadBytes(file.data(), file.size(), &executable));
+  done(mfPlatformCreate(MfTargetCpu, &options, &platform));
+  done(mfExecutorCreate(platform, executable, nullptr, 0, &executor));
+  done(mfArrayDistribute(platform, executable, 0, values.data(), sizeof values, arrays.data()));
+  done(mfExecutorRun(executor, arrays.data(), nullptr, 1, &arrays[1], 1));
+  done(mfArrayRead(arrays[1], values.data(), sizeof values));
+  EXPECT_THAT(values, ::testing::ElementsAre(10 * pair + 1, 10 * pair + 2));
+  for (MfArray *array : arrays)
+    mfArrayDestroy(array);
+  mfExecutorDestroy(executor);
+  mfPlatformDestroy(platform);
+  mfExecutableDestroy(executable);
+}
 
 TEST_F(Pair, AddsInTheOrderOfTheAddendsAndKeepsNaN) {
   Mesh line = grid({3}, {2, 0, 1});

@@ -61,7 +61,7 @@ def test_random_programs(mpirun, tmp_path):
 
 def test_host_with_its_own_mpi(mpirun, build_dir, tmp_path):
     output = mpirun("-n", 4, build_dir / "test/Processes/MpiHost", "--gtest_color=no", cwd=tmp_path)
-    assert output.count("[  PASSED  ] 4 tests") == 4
+    assert output.count("[  PASSED  ] 5 tests") == 4
 
 
 @pytest.fixture

@@ -25,8 +25,8 @@ struct CacheStatistics {
   int64_t misses = 0;
 };
 
-/// `$MESHFUSE_CACHE_DIR` if that is set, even to nothing; or else "meshfuse" in `$XDG_CACHE_HOME` or
-/// in `~/.cache`; or else empty.
+/// `$MESHFUSE_CACHE_DIR` if that is set, even to nothing; or else "meshfuse" in `$XDG_CACHE_HOME`
+/// or in `~/.cache`; or else empty.
 std::string defaultCacheDirectory();
 
 /// The version, and a digest of the compiler's code that changes whenever a rebuild changes that.
