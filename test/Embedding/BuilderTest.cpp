@@ -127,9 +127,9 @@ TEST(Mistakes, AreErrorsAtTheirLine) {
   EXPECT_COMPLAINT(b.customCall("k", {x}, {}, {}), "at least one result");
   EXPECT_COMPLAINT(b.call("f", {x}), "no function \"f\"");
   EXPECT_COMPLAINT(b.call("main", {x}), "no function \"main\"");
-  EXPECT_COMPLAINT(b.function("f", {}, [&](auto) { return Values{x}; }), "another function");
-  EXPECT_COMPLAINT(b.function("f", {}, [&](auto) { return b.call("f", {}); }), "no function");
-  EXPECT_COMPLAINT(b.function("f", {}, [&](auto) { return Values{b.input("", {})}; }), "outside");
+  EXPECT_COMPLAINT(b.function("f", {}, [&](auto &) { return Values{x}; }), "another function");
+  EXPECT_COMPLAINT(b.function("f", {}, [&](auto &) { return b.call("f", {}); }), "no function");
+  EXPECT_COMPLAINT(b.function("f", {}, [&](auto &) { return Values{b.input("", {})}; }), "outside");
   EXPECT_COMPLAINT((b.function("f", {{}}, std::identity()), b.call("f", {x})), "arguments differ");
 }
 
