@@ -125,13 +125,13 @@ def test_rebinding_reaches_every_program():
 
 
 def test_a_function_names_the_modules_and_tensors_that_it_uses():
-    layer, table = nn.Linear(8, 4), {"offset": torch.randn(5, 4)}
+    layer, table = nn.Linear(8, 4), {"offset": torch.randn(4, 5).T}
 
     def function(x):
-        return layer(x) + table["offset"]
+        return layer(x) + table["offset"], layer.weight, x
 
     exe = mf.torch.compile(function, X, param_shardings={"layer.weight": ROWS, "*.offset": COLUMNS})
-    assert exe(X).sharding == COLUMNS
+    assert exe(X)[0].sharding == COLUMNS
     assert_same(exe(X), function(X))
 
 
@@ -196,6 +196,13 @@ def test_an_assignment_is_a_change_or_an_error():
     with pytest.raises(mf.CompileError, match="changes 'last', so it must be registered"):
         mf.torch.compile(module, X)
     assert torch.equal(module.last, Y)
+
+
+def test_state_cannot_be_a_view_of_another_tensor():
+    module = Running()
+    module.calls = module.total[::2]
+    with pytest.raises(mf.CompileError, match="'total', which shares memory with 'calls'"):
+        mf.torch.compile(module, X)
 
 
 def test_a_function_cannot_drop_a_change_to_a_tensor_that_it_names():

@@ -73,6 +73,12 @@ def _span(tensor: torch.Tensor | np.ndarray) -> range:
     return range(tensor.data_ptr(), tensor.data_ptr() + size)
 
 
+def overlap(a: torch.Tensor | np.ndarray, b: torch.Tensor | np.ndarray) -> bool:
+    """Whether two tensors may have an element in the same memory."""
+    first, second = _span(a), _span(b)
+    return max(first.start, second.start) < min(first.stop, second.stop)
+
+
 def check_writable(tensors: Sequence[AnyTensor], index: int, names: Sequence[str]) -> None:
     """Refuses a tensor that `overwrite` cannot change, or not without changing another."""
     tensor, problem = tensors[index], f"the function changes '{names[index]}', which"
@@ -80,10 +86,8 @@ def check_writable(tensors: Sequence[AnyTensor], index: int, names: Sequence[str
         return
     if isinstance(tensor, np.ndarray) and not tensor.flags.writeable:
         raise ArgumentError(f"{problem} is read-only")
-    own = _span(tensor)
     for position, other in enumerate(tensors):
-        span = range(0) if position == index or isinstance(other, Array) else _span(other)
-        if max(own.start, span.start) < min(own.stop, span.stop):
+        if position != index and not isinstance(other, Array) and overlap(tensor, other):
             raise ArgumentError(f"{problem} shares memory with '{names[position]}'")
 
 

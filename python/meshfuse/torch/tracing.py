@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import os
 import threading
 import traceback
@@ -19,7 +20,7 @@ from torch.utils import _pytree as pytree
 from ..errors import ArgumentError, CompileError, Error
 from . import aten, huggingface
 from .calls import Call, Signature, Structure
-from .convert import numpy_dtype, torch_dtype
+from .convert import numpy_dtype, overlap, torch_dtype
 from .names import Slot, find_owner, find_slots, group_tied, identity, named_tensors
 
 # An export changes state that the whole of PyTorch shares.
@@ -107,9 +108,9 @@ def _check_update(slot: Slot, new: Any) -> torch.Tensor:
 def _describe_failure(error: Exception) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     own = (torch.__path__[0], os.path.dirname(__file__), "<")
-    place = next((x for x in reversed(frames) if not x.filename.startswith(own)), frames[-1])
-    reason = str(error).strip().partition("\n")[0]
-    return f"PyTorch cannot export this call, at {place.filename}:{place.lineno}: {reason}"
+    places = [f", at {x.filename}:{x.lineno}" for x in frames if not x.filename.startswith(own)]
+    reason = str(error).strip().partition("\n")[0] or type(error).__name__
+    return f"PyTorch cannot export this call{''.join(places[-1:])}: {reason}"
 
 
 class Traced:
@@ -130,7 +131,7 @@ class Traced:
 
     def key(self, call: Call) -> Hashable:
         """Equal for calls that have the same graph."""
-        return call.key, self.owner.training
+        return call.key, self.owner.training, *(x.training for x in self.owner.children())
 
     def graph(self, call: Call) -> Graph:
         key = self.key(call)
@@ -151,7 +152,7 @@ class Traced:
         # Stand-ins without memory, on a real device: code may not expect to run on "meta".
         with FakeTensorMode(allow_non_fake_inputs=True):
             examples = tuple(torch.empty(x.shape, dtype=x.dtype, device=device) for x in inputs)
-            stand_ins = _make_stand_ins(tensors, device)
+            stand_ins = _make_stand_ins(self.owner, device)
         recording = _Recording(self, call)
         module = _Root(self.owner, recording)
         try:
@@ -164,15 +165,27 @@ class Traced:
         except Exception as error:
             raise CompileError(_describe_failure(error)) from error
         graph = _interpret(exported, inputs, recording.output, tensors)
-        for name in set(recording.assigned_attributes) & set(graph.reads):
-            raise CompileError(f"a call changes '{name}', so it must be registered as a buffer")
+        _check_changes(graph, recording.assigned_attributes, tensors)
         return graph
 
 
-def _make_stand_ins(
-    tensors: Mapping[str, torch.Tensor], device: torch.device
-) -> dict[str, torch.Tensor]:
-    """A new tensor for each one on the meta device, or that has other tensors in its memory."""
+def _check_changes(
+    graph: Graph, assigned: Sequence[str], tensors: Mapping[str, torch.Tensor]
+) -> None:
+    """Refuses changes that a later call would see in PyTorch, but not on the devices."""
+    reads = graph.reads
+    for name in set(assigned).intersection(reads):
+        raise CompileError(f"a call changes '{name}', so it must be registered as a buffer")
+    for name, other in itertools.product(graph.writes, reads):
+        a, b = tensors[name], tensors[other]
+        if name != other and a.untyped_storage() is b.untyped_storage() and overlap(a, b):
+            raise CompileError(f"a call changes '{name}', which shares memory with '{other}'")
+
+
+def _make_stand_ins(owner: torch.nn.Module, device: torch.device) -> dict[str, torch.Tensor]:
+    """A new tensor for each that is on the meta device, strided, or tied only by its memory."""
+    slots = [slot for slot in find_slots(owner) if slot.value is not None]
+    tensors = {slot.name: slot.value for slot in slots if not slot.is_plain or slot.value.is_meta}
     stand_ins = {}
     for names, tensor in group_tied(tensors):
         is_one = all(tensors[name] is tensor for name in names)
