@@ -136,7 +136,7 @@ class Compiled:
     def reset_state(self) -> None:
         """Gives the state the values that it had when it was compiled."""
         with self._lock:
-            for stored in set(self.tensors.by_name.values()):
+            for stored in dict.fromkeys(self.tensors.by_name.values()):
                 stored.reset()
 
     def state_dict(self) -> dict[str, torch.Tensor]:

@@ -100,5 +100,6 @@ class ModuleTensors:
     def read(self) -> dict[str, torch.Tensor]:
         """The module's `state_dict`, with the values that programs use."""
         names = [n for n, x in self.by_name.items() if n in self._saved and x.has_value]
-        copies = {stored: stored.read() for stored in {self.by_name[name] for name in names}}
+        # Under mpirun each read is a collective, so all processes must take the same order.
+        copies = {x: x.read() for x in dict.fromkeys(self.by_name[name] for name in names)}
         return {name: copies[self.by_name[name]] for name in names}
