@@ -75,7 +75,7 @@ require() {
 make_venv() {
   local venv=$root/.venv wanted=${1-requirements.txt} stamp packages
   stamp=$venv/installed-${wanted//\//-}
-  if [[ ! -x $venv/bin/python ]] || ! cat "$root"/{,python/}requirements.txt | cmp -s - "$stamp"; then
+  if ! cat "$root"/{,python/}requirements.txt | cmp -s - "$stamp" || [[ ! -x $venv/bin/pip ]]; then
     python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
       fail "the package, the tests and the linters need Python 3.11 or later"
     echo "dev: installing the Python packages of $wanted into .venv"

@@ -53,7 +53,7 @@ HostTensor borrow(const Ndarray &memory, ElementType type) {
 
 /// The array over `tensor` itself, if each local shard of it is dense and aligned.
 std::optional<Array> wrapWhole(const Platform &platform, const TensorLayout &layout,
-                               HostTensor tensor, std::shared_ptr<const void> owner) {
+                               const HostTensor &tensor, const std::shared_ptr<const void> &owner) {
   if (platform.target() != Target::CPU || layout.sharding.isPartial() ||
       tensor.shape() != layout.shape)
     return std::nullopt;
@@ -66,7 +66,7 @@ std::optional<Array> wrapWhole(const Platform &platform, const TensorLayout &lay
       return std::nullopt;
     shards[device] = shard.mutableData();
   }
-  Expected<Array> array = Array::wrap(platform, layout, shards, std::move(owner));
+  Expected<Array> array = Array::wrap(platform, layout, shards, owner);
   return array.ok() ? std::optional(std::move(*array)) : std::nullopt;
 }
 
