@@ -20,6 +20,11 @@ nanobind_add_module(MeshfusePython NB_DOMAIN meshfuse NB_SUPPRESS_WARNINGS NOSTR
 target_link_libraries(MeshfusePython PRIVATE MeshfuseCompiler MeshfuseRuntime)
 set_target_properties(MeshfusePython PROPERTIES OUTPUT_NAME _core INSTALL_RPATH_USE_LINK_PATH ON)
 
+# The linters read the compilation database, and nanobind is not ours to check.
+get_target_property(nanobind_library MeshfusePython LINK_LIBRARIES)
+list(FILTER nanobind_library INCLUDE REGEX "^nanobind")
+set_target_properties(${nanobind_library} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+
 if(SKBUILD)
   install(TARGETS MeshfusePython LIBRARY DESTINATION meshfuse COMPONENT python)
 endif()
