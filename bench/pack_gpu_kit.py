@@ -110,7 +110,7 @@ class Packer:
         shutil.copy(ROOT / "LICENSE", self.kit)
 
     def pack_conformance(self) -> dict[str, list[str]]:
-        execute(sys.executable, "-m", "support.suite", self.scratch, folder=ROOT / "test")
+        execute(sys.executable, "-m", "harness.suite", self.scratch, folder=ROOT / "test")
         files = sorted(self.scratch.glob("*.mlir"))
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             parts = pool.map(

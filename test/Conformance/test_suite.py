@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from support.suite import FAMILIES, write_batches
+from harness.suite import FAMILIES, write_batches
 
 COLLECTIVES = {
     "moves": {"all-gather", "all-to-all", "broadcast", "gather", "scatter", "send-recv"},

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.random_programs.generate import generate
+from harness.random_programs.generate import generate
 
 A = np.linspace(-1, 1, 40, dtype=np.float32).reshape(5, 8)
 B = np.linspace(1, -0.5, 32, dtype=np.float32).reshape(8, 4)

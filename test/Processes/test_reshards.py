@@ -9,7 +9,7 @@ import random
 import re
 
 import pytest
-from support.layouts import CUBE, EVEN, UNEVEN, layout_pairs, reshard_program
+from harness.layouts import CUBE, EVEN, UNEVEN, layout_pairs, reshard_program
 
 MESHES = f"""{CUBE}
 mf.mesh @shuffled = <["a"=2, "b"=2, "c"=2], devices=[5, 2, 7, 0, 3, 6, 1, 4]>

@@ -2,9 +2,9 @@
 
 import re
 
-from support.random_programs.generate import generate
-from support.random_programs.search import find_failures
-from support.random_programs.shrink import shrink
+from harness.random_programs.generate import generate
+from harness.random_programs.search import find_failures
+from harness.random_programs.shrink import shrink
 
 
 def test_on_the_cpu(tool):

@@ -3,10 +3,10 @@
 import ml_dtypes
 import numpy as np
 import pytest
+from harness.suite import FAMILIES, write_batches
+from harness.suite.generators import threefry
+from harness.suite.values import F64, FLOATS, wide
 from safetensors.numpy import load_file
-from support.suite import FAMILIES, write_batches
-from support.suite.generators import threefry
-from support.suite.values import F64, FLOATS, wide
 
 # Key, counter and result of Threefry-2x32-20, from Random123's known-answer tests.
 THREEFRY_ANSWERS = [

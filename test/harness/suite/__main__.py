@@ -1,6 +1,6 @@
 """Writes the suite to a folder, as NAME.mlir and NAME.safetensors for each family of ops.
 
-PYTHONPATH=test python -m support.suite suite
+PYTHONPATH=test python -m harness.suite suite
 meshfuse-check --split-input-file suite/cast.mlir --inputs suite/cast.safetensors
 """
 

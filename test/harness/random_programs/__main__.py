@@ -1,6 +1,6 @@
 """Checks random programs against the reference, and prints those that fail, shrunk.
 
-PYTHONPATH=test python -m support.random_programs --count 1000 build/bin/meshfuse-check
+PYTHONPATH=test python -m harness.random_programs --count 1000 build/bin/meshfuse-check
 """
 
 import argparse
