@@ -49,7 +49,12 @@ Status checkLayouts(const Executable &executable, std::span<const uint32_t> tens
 
 Expected<Executable> compileAsAsked(mlir::ModuleOp module, FuncOp main,
                                     const CompileOptions &options) {
-  MF_ASSIGN(Executable executable, compile(module, options));
+  // The reference takes the arguments as they are declared, so the compiler may not change them.
+  mlir::OwningOpRef<mlir::ModuleOp> pinned = module.clone();
+  auto pinnedMain = pinned->lookupSymbol<FuncOp>(kMainName);
+  for (unsigned argument = 0; argument < main.getNumArguments(); ++argument)
+    pinnedMain.removeArgAttr(argument, attr::kAnyLayout);
+  MF_ASSIGN(Executable executable, compile(*pinned, options));
   MeshTable meshes(module);
   MF_TRY(
       checkLayouts(executable, executable.arguments, main.getArgumentTypes(), meshes, "argument"));

@@ -51,6 +51,8 @@ parseProgram(std::string_view source, const std::string &name, mlir::MLIRContext
   llvm::StringRef text = source;
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
     return Error(name, ":1:1: the text is in UTF-16; save it as UTF-8");
+  if (text.starts_with("\x89MFX"))
+    return Error(name, ": this is an executable, not a program; meshfuse-run takes it");
   text.consume_front("\xEF\xBB\xBF");
   if (!mlir::isBytecode(llvm::MemoryBufferRef(text, name)))
     MF_TRY(checkNesting(text, name));

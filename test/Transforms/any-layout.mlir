@@ -1,5 +1,6 @@
 // RUN: meshfuse-opt %s --split-input-file --mf-split-products --mf-propagate-shardings \
 // RUN:   | FileCheck %s
+// RUN: meshfuse-check %s --split-input-file
 
 mf.mesh @m = <["x"=2]>
 !x = tensor<4x12xf32>
