@@ -1,10 +1,10 @@
 """Finds what the host has. As a program, it prints the GPU's name and the driver's version."""
 
 import ctypes
-import importlib.util
 import json
 import os
 import shutil
+import sys
 from pathlib import Path
 
 from .tensors import Failure
@@ -14,12 +14,12 @@ EMULATED_CARD = "emulated GPU"
 
 def library_path() -> str:
     """LD_LIBRARY_PATH, then the folders of cuBLASLt and NCCL among pip's nvidia-* packages."""
-    package = importlib.util.find_spec("nvidia")
+    # Not by import: one "nvidia" folder with an __init__.py would hide all the others.
     folders = [
         str(library.parent)
-        for root in (package.submodule_search_locations or [] if package else [])
+        for root in sys.path
         for pattern in ("*/lib/libcublasLt.so.*", "*/lib/libnccl.so.2")
-        for library in sorted(Path(root).glob(pattern))
+        for library in sorted(Path(root, "nvidia").glob(pattern))
     ]
     return os.pathsep.join(filter(None, [os.environ.get("LD_LIBRARY_PATH"), *folders]))
 

@@ -52,10 +52,9 @@ bool holds(DeviceId device, const std::string &axes, int64_t size, int64_t index
 void checkPair(const Layout &source, const Layout &target, const Shape &shape) {
   std::string from = spell(source, shape);
   std::string to = spell(target, shape);
-  std::string program = concat("mf.mesh @cube = <[\"a\"=2, \"b\"=2, \"c\"=2]>\n",
-                               "func.func @main(%x: ", from, ") -> ", to, " {\n",
-                               "  %y = mf.reshard %x : ", from, " to ", to, "\n",
-                               "  return %y : ", to, "\n}\n");
+  std::string program = concat(
+      "mf.mesh @cube = <[\"a\"=2, \"b\"=2, \"c\"=2]>\n", "func.func @main(%x: ", from, ") -> ", to,
+      " {\n", "  %y = mf.reshard %x : ", from, " to ", to, "\n", "  return %y : ", to, "\n}\n");
   SCOPED_TRACE(program);
   // NCCL sends dense messages, so this target's report includes the memory for packing them.
   Expected<Executable> executable = compileSource(program, "pair.mlir", {.target = Target::CUDA});

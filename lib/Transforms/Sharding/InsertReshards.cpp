@@ -84,9 +84,10 @@ private:
   }
 
   bool allServe(ValueRange values, ArrayRef<Sharding> needed) {
-    return std::equal(values.begin(), values.end(), needed.begin(), [&](Value value, const Sharding &sharding) {
-      return serves(meshes.getLayout(value), sharding);
-    });
+    return std::equal(values.begin(), values.end(), needed.begin(),
+                      [&](Value value, const Sharding &sharding) {
+                        return serves(meshes.getLayout(value), sharding);
+                      });
   }
 
   /// The assignment that the op has already, or else the one that is cheapest to reach.
@@ -99,7 +100,8 @@ private:
           {&getSharding(operand.get()), operand.getOperandNumber(), /*isResult=*/false});
     auto assignments = enumerateAssignments(op, rule, hints);
     for (const Assignment &assignment : assignments)
-      if (allServe(op->getOperands(), assignment.operands) && allServe(op->getResults(), assignment.results))
+      if (allServe(op->getOperands(), assignment.operands) &&
+          allServe(op->getResults(), assignment.results))
         return assignment;
     auto costs = llvm::map_to_vector(assignments, [&](auto &option) { return price(op, option); });
     return assignments[llvm::min_element(costs) - costs.begin()];

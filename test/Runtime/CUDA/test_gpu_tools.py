@@ -84,7 +84,8 @@ def test_unusable_library(run, arguments, emulator_env, build_dir, tmp_path, bro
     # Under the library's name stands one that has none of its functions.
     (emulated,) = (build_dir / "test" / "emulator").glob(broken)
     (tmp_path / emulated.name).symlink_to(build_dir / "test" / "Runtime" / "libSampleKernels2.so")
-    env = emulator_env | {"LD_LIBRARY_PATH": f"{tmp_path}:{emulator_env['LD_LIBRARY_PATH']}"}
+    env = {key: value for key, value in emulator_env.items() if not key.endswith("_LIBRARY")}
+    env["LD_LIBRARY_PATH"] = f"{tmp_path}:{env['LD_LIBRARY_PATH']}"
     error = run("meshfuse-run", *arguments, env=env, status=1).stderr
     assert f"{name} ({emulated.name}) has no function" in error
     if name == "NCCL":
