@@ -180,10 +180,12 @@ TEST(Kernels, MmaFollowsTheManualsFragments) {
       body.append("ld.v2.b32 {%r14, %r15}, [%d0+" + std::to_string(8 * i) + "]; cvt.rn.")
           .append(type)
           .append("x2.f32 %r" + std::to_string(i) + ", %r15, %r14;");
-    body += "ld.v4.b32 {%r6, %r7, %r8, %r9}, [%d0+48]; mma.sync.aligned.m16n8k16.row.col.f32." +
-            type + "." + type +
-            ".f32 {%r6, %r7, %r8, %r9}, {%r0, %r1, %r2, %r3}, {%r4, %r5}, {%r6, %r7, %r8, %r9};"
-            "st.v4.b32 [%d0+48], {%r6, %r7, %r8, %r9};";
+    body.append("ld.v4.b32 {%r6, %r7, %r8, %r9}, [%d0+48]; mma.sync.aligned.m16n8k16.row.col.f32.")
+        .append(type)
+        .append(".")
+        .append(type)
+        .append(".f32 {%r6, %r7, %r8, %r9}, {%r0, %r1, %r2, %r3}, {%r4, %r5}, {%r6, %r7, %r8, %r9};"
+                "st.v4.b32 [%d0+48], {%r6, %r7, %r8, %r9};");
     EXPECT_OK(TestGpu().run(kernelText(body), {32}, data));
     for (uint32_t lane = 0; lane < 32; ++lane) {
       for (uint32_t i = 0; i < 4; ++i) {

@@ -21,14 +21,14 @@ using namespace runtime;
 using namespace std::chrono_literals;
 using cuda::collectiveGroups;
 using cuda::Groups;
-// NOLINTBEGIN(bugprone-throwing-static-initialization): only running out of memory throws.
 
+// NOLINTBEGIN(bugprone-throwing-static-initialization): only running out of memory throws.
 const Mesh kLine = meshOf({4}, {2, 0, 3, 1});
 const TensorLayout kWhole = layoutOf({8, 8}, kLine, {{}, {}});
 const TensorLayout kRows = layoutOf({8, 8}, kLine, {{0}, {}});
 const TensorLayout kColumns = layoutOf({8, 8}, kLine, {{}, {0}});
-// NOLINTEND(bugprone-throwing-static-initialization)
 const TensorLayout kPartial = layoutOf({8, 8}, kLine, {{}, {}}, {0});
+// NOLINTEND(bugprone-throwing-static-initialization)
 
 TEST(Messages, StageNothingThatIsContiguous) {
   MessagePlan plan = planMessages({kRows, kWhole}, 0);
