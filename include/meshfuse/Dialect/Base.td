@@ -27,6 +27,7 @@ def MF_Dialect : Dialect {
     - `mf.name = "..."`: the name that files and messages use. Results may have one too.
     - `mf.weight`: it is bound once, and work that depends only on weights is done then.
     - `mf.alias = N`: result N takes over its memory. This is state, such as a key-value cache.
+    - `mf.any_layout`: the compiler may choose its units, and store a weight as the slices it reads.
 
     The module may state the version of this syntax as `mf.version = 1`, which is the default.
   }];

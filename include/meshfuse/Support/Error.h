@@ -81,7 +81,8 @@ private:
   } while (false)
 
 /// `MF_ASSIGN(auto x, f())` takes the value of an Expected, or returns its error.
-#define MF_ASSIGN(target, expression) MF_ASSIGN_VIA(MF_JOIN(mfOutcome, __LINE__), target, expression)
+#define MF_ASSIGN(target, expression)                                                              \
+  MF_ASSIGN_VIA(MF_JOIN(mfOutcome, __LINE__), target, expression)
 // NOLINTBEGIN(bugprone-macro-parentheses): `target` may be a declaration.
 #define MF_ASSIGN_VIA(outcome, target, expression)                                                 \
   auto outcome = (expression);                                                                     \
