@@ -49,6 +49,19 @@ def run(tool):
 
 
 @pytest.fixture(scope="session")
+def has_libdevice():
+    """Whether transcendental functions can be compiled for GPUs."""
+    toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
+    return (toolkit / "nvvm" / "libdevice" / "libdevice.10.bc").exists()
+
+
+@pytest.fixture(scope="session")
+def libdevice(has_libdevice):
+    if not has_libdevice:
+        pytest.skip("libdevice, from the CUDA Toolkit, is not installed")
+
+
+@pytest.fixture(scope="session")
 def emulator_env(build_dir):
     """The environment in which the tools find emulated GPUs."""
     libraries = build_dir / "test" / "emulator"

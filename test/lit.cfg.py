@@ -22,7 +22,7 @@ path = os.pathsep.join(
     [str(build / "bin"), config.llvm_tools_dir, config.environment["PATH"], str(toolkit)]
 )
 config.environment["PATH"] = path
-if shutil.which("ptxas", path=path):
+if shutil.which("ptxas", path=path) and (toolkit.parent / "nvvm" / "libdevice").exists():
     config.available_features.add("cuda-toolkit")
 
 emulator = build / "test" / "emulator"

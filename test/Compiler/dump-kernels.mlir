@@ -1,5 +1,6 @@
 // Equal kernels are generated once, and compiling again gives the same file.
 
+// REQUIRES: cuda-toolkit
 // RUN: rm -rf %t && meshfuse-compile %s --dump-kernels %t/cpu -o %t.first
 // RUN: meshfuse-compile %s -o %t.second && cmp %t.first %t.second
 // RUN: meshfuse-compile %s --target cuda --arch sm_90 --dump-kernels %t/cuda

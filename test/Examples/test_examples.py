@@ -80,6 +80,7 @@ def test_twelve_layers_share_the_kernels_of_one(run, program, tmp_path):
 
 @pytest.mark.parametrize("arch", ["sm_80", "sm_90"])
 @pytest.mark.parametrize("example", EXAMPLES)
+@pytest.mark.usefixtures("libdevice")
 def test_assembles_without_spills(run, program, tmp_path, example, arch):
     toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")) / "bin"
     ptxas = shutil.which("ptxas") or shutil.which("ptxas", path=toolkit)

@@ -62,7 +62,7 @@ def mpirun(start_mpirun, finish):
 
 
 @pytest.fixture(scope="session")
-def product(run, tmp_path_factory):
+def product(run, tmp_path_factory, has_libdevice):
     """A folder with c = tanh(a @ b) + bias on four devices, as p.mlir, cpu.mfx and cuda.mfx."""
     folder = tmp_path_factory.mktemp("product")
     (folder / "p.mlir").write_text("""mf.mesh @m = <["x"=4]>
@@ -77,7 +77,7 @@ func.func @main(%a: !a, %b: !b, %bias: !bias) -> (!c {mf.name = "c"}) {
   return %c : !c
 }
 """)
-    for target in ("cpu", "cuda"):
+    for target in ("cpu", "cuda") if has_libdevice else ("cpu",):
         options = ["--target", target, "-o", folder / f"{target}.mfx"]
         run("meshfuse-compile", folder / "p.mlir", *options)
     return folder

@@ -30,6 +30,7 @@ def test_files_are_those_of_the_tools(target, source, run, tmp_path):
         mf.load(tmp_path / "tool.mfx", "cuda" if target == "cpu" else "cpu")
 
 
+@pytest.mark.usefixtures("libdevice")
 def test_reports_need_no_device(source, report, tmp_path):
     source.write_text(LINEAR)
     linear = mf.compile(source, "cuda", arch="sm_90", dump_kernels=tmp_path / "kernels")

@@ -24,7 +24,7 @@ WANTED = np.tanh(A.astype(np.float64) @ B)
 
 
 @pytest.fixture(scope="module")
-def files(run, tmp_path_factory):
+def files(run, tmp_path_factory, libdevice):
     folder = tmp_path_factory.mktemp("program")
     (folder / "p.mlir").write_text(PROGRAM)
     np.save(folder / "a.npy", A)
