@@ -168,6 +168,10 @@ void printError(std::string_view tool, const Error &error) {
   std::cerr << concat(tool, ": error: ", error.message(), '\n');
 }
 
+void printWarning(std::string_view tool, std::string_view warning) {
+  std::cerr << concat(tool, ": warning: ", warning, '\n');
+}
+
 Status takeOnlyProgram(const std::vector<std::string> &operands, std::string &program) {
   if (operands.empty())
     return Error("no program is given");

@@ -79,6 +79,8 @@ int runTool(const Tool &tool, int argc, const char *const *argv);
 
 /// Prints "`tool`: error: message" to standard error.
 void printError(std::string_view tool, const Error &error);
+/// Prints "`tool`: warning: message" to standard error.
+void printWarning(std::string_view tool, std::string_view warning);
 
 /// The only one of `operands`.
 Status takeOnlyProgram(const std::vector<std::string> &operands, std::string &program);

@@ -94,15 +94,13 @@ private:
   }
 
   Expected<bool> run() {
-    options.onWarning = [](const std::string &warning) {
-      std::cerr << kName << ": warning: " << warning << '\n';
-    };
+    options.onWarning = [](const std::string &warning) { printWarning(kName, warning); };
     MF_ASSIGN(Executable executable,
               planPath.empty() ? compileFile(input, options) : compileByPlan());
     if (!output.empty())
       MF_TRY(save(executable, output));
-    if (report && !(std::cout << report(executable) << std::flush))
-      return Error("cannot write the report to standard output");
+    if (report)
+      std::cout << report(executable);
     return true;
   }
 
