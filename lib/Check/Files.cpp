@@ -1,5 +1,5 @@
-// A case as a folder. `tolerances.txt` has a line for each run, with a number for each result, and
-// is written last.
+// A case as a folder. `tolerances.txt` has a line for each run, with a number for each result. It
+// is there only when the other files belong to the same case.
 
 #include "meshfuse/Check/Case.h"
 
@@ -11,6 +11,8 @@
 
 namespace meshfuse::check {
 namespace {
+
+namespace fs = std::filesystem;
 
 struct Paths {
   explicit Paths(const std::string &directory)
@@ -66,19 +68,7 @@ private:
   NamedTensors tensors;
 };
 
-} // namespace
-
-Status saveCase(const Case &testCase, const std::string &directory) {
-  Paths paths(directory);
-  std::error_code failure;
-  std::filesystem::create_directories(directory, failure);
-  // What an earlier case left must not pass for a part of this one.
-  for (const std::string &path : {paths.tolerances, paths.program})
-    if (!failure)
-      std::filesystem::remove(path, failure);
-  if (failure)
-    return Error(directory, ": ", failure.message());
-
+Status writeFiles(const Case &testCase, const Paths &paths) {
   std::map<std::string, HostTensor> tensors;
   for (size_t i = 0; i < testCase.arguments.size(); ++i)
     tensors.emplace(argumentName(i), testCase.arguments[i]);
@@ -94,6 +84,37 @@ Status saveCase(const Case &testCase, const std::string &directory) {
     MF_TRY(save(*testCase.executable, paths.program));
   MF_TRY(writeSafetensors(paths.tensors, tensors));
   return writeFile(paths.tolerances, tolerances);
+}
+
+/// Moves the files `from` over the case at `to`. This needs no room on the disk.
+std::error_code replaceFiles(const Paths &from, const Paths &to, bool hasProgram) {
+  std::error_code failure;
+  for (const std::string &path : {to.tolerances, to.program})
+    if (!failure)
+      fs::remove(path, failure);
+  for (std::string Paths::*file : {&Paths::program, &Paths::tensors, &Paths::tolerances})
+    if (!failure && (hasProgram || file != &Paths::program))
+      fs::rename(from.*file, to.*file, failure);
+  return failure;
+}
+
+} // namespace
+
+Status saveCase(const Case &testCase, const std::string &directory) {
+  // An earlier case stays until this one is whole.
+  std::string staging = directory + "/.unfinished";
+  std::error_code failure;
+  fs::create_directories(staging, failure);
+  if (failure)
+    return Error(directory, ": ", failure.message());
+  Status written = writeFiles(testCase, Paths(staging));
+  if (written.ok())
+    failure = replaceFiles(Paths(staging), Paths(directory), testCase.executable.has_value());
+  // Then the staged files may be the only whole case.
+  if (failure)
+    return Error(directory, ": ", failure.message());
+  fs::remove_all(staging, failure);
+  return written;
 }
 
 Expected<Case> loadCase(const std::string &directory) {

@@ -150,6 +150,21 @@ def test_a_case_that_was_saved_in_part_is_not_replayed(run, examples, small_disk
 
 
 @pytest.mark.parametrize(
+    ("action", "status"), [(signal.SIG_IGN, 1), (signal.SIG_DFL, -signal.SIGXFSZ)]
+)
+def test_a_case_outlives_a_save_that_stops_halfway(run, tool, examples, tmp_path, action, status):
+    old, new = tmp_path / "old", tmp_path / "new"
+    new.mkdir()
+    writer = Writer([tool("meshfuse-check"), examples / "matmul.mlir", "--save", "."], new)
+    run("meshfuse-check", examples / "matmul.mlir", "--seed", 1, "--save", old)
+    before = contents(old)
+    writer.run_with_room_for_half(old, status, action)
+    assert {name: (old / name).read_bytes() for name in before} == before
+    writer.run(old, 0)
+    assert contents(old) == writer.files != before
+
+
+@pytest.mark.parametrize(
     "command",
     [
         "meshfuse-compile {inputs}/gather.mlir --report",

@@ -43,5 +43,11 @@ def test_executable_of_version_2():
     np.testing.assert_array_equal(mf.load(path)(x).numpy(), 2 * x)
 
 
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the executable holds x86-64 code")
+def test_saved_check(run):
+    replayed = run("meshfuse-replay", VERSION_1.with_name("check-v1"))
+    assert "1 of 1 programs passed" in replayed.stdout
+
+
 def test_ir_of_version_1(target):
     assert_computes_the_program(mf.compile(VERSION_1 / "program.mlir", target))

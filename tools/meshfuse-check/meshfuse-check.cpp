@@ -83,9 +83,7 @@ private:
     MF_ASSIGN(compile.target, parseTarget(targetName));
     if (isReferenceOnly && saveDirectory.empty())
       return Error("--reference-only needs --save");
-    compile.onWarning = [](const std::string &warning) {
-      std::cerr << kName << ": warning: " << warning << '\n';
-    };
+    compile.onWarning = [](const std::string &warning) { printWarning(kName, warning); };
     if (!isReferenceOnly)
       prepare.compile = compile;
     run.seed = prepare.arguments.randomSeed.value_or(0);
@@ -150,7 +148,8 @@ private:
       return status.error().at(planPath);
     MF_ASSIGN(check::Case testCase, check::prepareCase(*module, prepare));
     if (!saveDirectory.empty()) {
-      MF_TRY(check::saveCase(testCase, directory));
+      if (MpiGroup *group = MpiGroup::of(devices); !group || group->rank() == 0)
+        MF_TRY(check::saveCase(testCase, directory));
       return check::Report{.text = "saved in " + directory + "\n"};
     }
     MF_ASSIGN(Platform platform, Platform::create(compile.target, devices));

@@ -19,7 +19,7 @@ struct Case {
 };
 
 /// Writes `program.mfx`, `tensors.safetensors` and `tolerances.txt` to `directory`, which is made
-/// if missing.
+/// if missing. A case that is there is replaced only once the new one is written.
 Status saveCase(const Case &testCase, const std::string &directory);
 /// Reads a saved case that has an executable.
 Expected<Case> loadCase(const std::string &directory);
