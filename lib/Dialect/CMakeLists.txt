@@ -6,6 +6,7 @@ meshfuse_library(Dialect
   GeneratorOps.cpp
   IndexingOps.cpp
   LayoutOps.cpp
+  Nesting.cpp
   OpSupport.cpp
   ProductOps.cpp
   Program.cpp

@@ -1,45 +1,12 @@
 #include "meshfuse/Dialect/Source.h"
 
+#include "Nesting.h"
 #include "meshfuse/Support/File.h"
 #include "meshfuse/Support/Memory.h"
 
 #include "mlir/Bytecode/BytecodeReader.h"
 
 namespace meshfuse {
-namespace {
-
-/// The parser recurses into brackets, and far deeper ones would overflow its stack.
-constexpr int kDeepestNesting = 200;
-
-/// The position of the quote that ends the string which begins at `quote`, or the end of `text`.
-size_t skipString(llvm::StringRef text, size_t quote) {
-  size_t at = quote + 1;
-  while (at < text.size() && text[at] != '"')
-    at += text[at] == '\\' ? 2 : 1;
-  return at;
-}
-
-Status checkNesting(llvm::StringRef text, const std::string &name) {
-  int depth = 0;
-  for (size_t at = 0; at < text.size(); ++at) {
-    llvm::StringRef rest = text.drop_front(at);
-    if (rest.starts_with("\""))
-      at = skipString(text, at);
-    else if (rest.starts_with("//"))
-      at = std::min(text.find_first_of("\r\n", at), text.size());
-    else if (rest.starts_with("->"))
-      ++at;
-    else if (llvm::is_contained({')', ']', '}', '>'}, text[at]))
-      depth = std::max(depth - 1, 0);
-    else if (llvm::is_contained({'(', '[', '{', '<'}, text[at]) && ++depth > kDeepestNesting)
-      // Without an earlier line, rfind gives the position before the first.
-      return Error(name, ":", text.take_front(at).count('\n') + 1, ":", at - text.rfind('\n', at),
-                   ": brackets nest more than ", kDeepestNesting, " deep");
-  }
-  return {};
-}
-
-} // namespace
 
 Expected<ProgramSource> readProgramSource(const std::string &path) {
   bool isStandardInput = path == "-";

@@ -91,6 +91,12 @@ def pipeline(settings):
     return f"module attributes {{mf.pipeline = {{{settings}}}}} {{\n{negation(SMALL)}}}"
 
 
+def alias_chain(sigil, first, link, count):
+    """Aliases `a0` to `aCOUNT`, each of which is `link` around the one before it."""
+    links = [link.format(f"{sigil}a{index}") for index in range(count)]
+    return "".join(f"{sigil}a{index} = {value}\n" for index, value in enumerate([first, *links]))
+
+
 PROGRAMS = {
     "devices": (on_devices(2**20 + 1), "at most 1048576 devices"),
     "device products": ('mf.mesh @m = <["x"=4294967296, "y"=4294967296]>', "at most 1048576"),
@@ -109,6 +115,24 @@ PROGRAMS = {
     ),
     "brackets": ("module attributes {a = " + "[" * 100_000, "nest more than 200 deep"),
     "regions": ("module {" * 100_000 + "}" * 100_000, "nest more than 200 deep"),
+    "brackets between inequalities": (
+        "#a = " + "[affine_set<(d) : (d >= 0, d >= 0)>, " * 50_000,
+        "nest more than 200 deep",
+    ),
+    "type aliases": (
+        alias_chain("!", "i32", "tuple<{}>", 100_000) + program("!a100000"),
+        "with aliases written out, brackets nest more than 1000 deep",
+    ),
+    "location aliases": (
+        alias_chain("#", "loc(unknown)", 'loc("name"({}))', 100_000)
+        + program(SMALL, f"mf.neg %x0 : {SMALL} loc(#a100000)"),
+        "with aliases written out, brackets nest more than 1000 deep",
+    ),
+    "affine signs": (f"#a = affine_map<(d) -> ({'-' * 200_000}d)>", "longer than 1000 characters"),
+    "affine terms": (
+        f"#a = affine_set // d\n <(d) : (d >= 0, d{' + d' * 200_000} >= 0)>",
+        "longer than 1000 characters",
+    ),
     "calls": (nested_calls(65, 1), "calls nest deeper than the limit of 64"),
     "steps": (nested_calls(64, 2), "more than 4194304 steps"),
     "micro-batches": (pipeline("microbatches = 65537"), "65536"),
@@ -122,6 +146,16 @@ def test_program(refusal, tmp_path, limit):
     error = refusal("compile p.mlir -o p.mfx")
     assert cause in error
     assert re.search(r"p\.mlir:\d+:\d+: ", error)
+
+
+def test_nesting_within_the_limits(compiled):
+    """Neither inequalities, nor the functions between aliases, add up to any depth."""
+    text = "".join(f"#set{index} = affine_set<(d) : (d <= 0)>\n" for index in range(300))
+    text += f"#signs = affine_map<(d) -> ({'-' * 980}d)>\n"
+    for index in range(1, 1100):
+        text += f"!t{index} = {SMALL}\n" + program(f"!t{max(index - 1, 1)}", name=f"@f{index}")
+    text += alias_chain("#", "loc(unknown)", 'loc("name"({}))', 490)
+    compiled(text + program(SMALL, f"mf.neg %x0 : {SMALL} loc(#a490)"))
 
 
 @pytest.mark.parametrize("command", ["opt", "check", "plan simulate --cluster dgx-a100"])
