@@ -1,5 +1,6 @@
 #include "meshfuse/Dialect/Program.h"
 
+#include "meshfuse/Dialect/Training.h"
 #include "meshfuse/Dialect/Types.h"
 
 #include "llvm/ADT/SetVector.h"
@@ -173,9 +174,30 @@ private:
   Calls calls;
 };
 
-LogicalResult verifyArgumentNames(func::FuncOp main) {
+/// That `mf.trainable` and `mf.batch` fit the argument's type, and its other attributes.
+LogicalResult verifyTrainingRole(func::FuncOp main, BlockArgument argument) {
+  unsigned index = argument.getArgNumber();
+  auto reject = [&] {
+    return emitError(argument.getLoc()) << "argument " << index << " of @" << kMainName;
+  };
+  RankedTensorType type = tensorType(argument);
+  bool isTrainable = main.getArgAttr(index, attr::kTrainable) != nullptr;
+  if (isTrainable && !isa<FloatType>(type.getElementType()))
+    return reject() << " is trainable, so it must hold floats, but holds " << type.getElementType();
+  auto batch = main.getArgAttrOfType<IntegerAttr>(index, attr::kBatch);
+  if (batch && batch.getValue().uge(type.getRank()))
+    return reject() << " has 'mf.batch' = " << batch.getValue().getLimitedValue()
+                    << ", but its rank is " << type.getRank();
+  if (batch && (isTrainable || main.getArgAttr(index, attr::kWeight)))
+    return reject() << " has 'mf.batch', but micro-batches cannot split a weight";
+  return success();
+}
+
+LogicalResult verifyArguments(func::FuncOp main) {
   DenseSet<Attribute> names;
   for (BlockArgument argument : main.getArguments()) {
+    if (failed(verifyTrainingRole(main, argument)))
+      return failure();
     Attribute name = main.getArgAttr(argument.getArgNumber(), attr::kName);
     if (name && !names.insert(name).second)
       return emitError(argument.getLoc()) << "two arguments are named " << name;
@@ -202,7 +224,7 @@ LogicalResult verifyProgram(ModuleOp module) {
   for (func::FuncOp function : module.getOps<func::FuncOp>())
     if (!order.visit(function))
       return failure();
-  return verifyArgumentNames(main);
+  return verifyArguments(main);
 }
 
 SmallVector<func::FuncOp> getFunctionsBottomUp(ModuleOp module) {

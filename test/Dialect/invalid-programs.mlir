@@ -187,4 +187,11 @@ func.func @main(%a: !rows) {
   return
 }
 
-// CHECK: 0 of 23 programs passed
+// -----
+
+// CHECK: error: {{.*}}:[[@LINE+1]]:{{[0-9]+}}: argument 0 of @main has 'mf.batch' = 1, but its rank is 1
+func.func @main(%a: tensor<4xf32> {mf.batch = 1}) {
+  return
+}
+
+// CHECK: 0 of 24 programs passed

@@ -25,10 +25,7 @@ FailureOr<int64_t> countRows(func::FuncOp main, int64_t microbatches) {
     auto fail = [&] {
       return emitError(argument.getLoc()) << "argument " << argument.getArgNumber() << " has ";
     };
-    ArrayRef<int64_t> shape = shapeOf(argument);
-    if (at->dim >= shape.size())
-      return fail() << "rank " << shape.size() << ", so 'mf.batch' names no dimension of it";
-    int64_t size = shape[at->dim];
+    int64_t size = shapeOf(argument)[at->dim];
     if (rows && *rows != size)
       return fail() << "a batch of " << size << " rows, but an earlier one has " << *rows;
     if (size < microbatches)

@@ -19,23 +19,15 @@ bool isWeight(func::FuncOp function, unsigned argument) {
          function.getArgAttr(argument, attr::kTrainable);
 }
 
+/// `verifyProgram` checks these attributes on `@main`. Inlining has dropped those of small
+/// functions.
 LogicalResult verifyArgument(func::FuncOp function, BlockArgument argument) {
   unsigned index = argument.getArgNumber();
-  auto reject = [&] {
-    return emitError(argument.getLoc()) << "argument " << index << " of @" << function.getName();
-  };
   for (StringRef name : {attr::kBatch, attr::kTrainable})
     if (function.getArgAttr(index, name) && function.getName() != kMainName)
-      return reject() << " has '" << name << "', which is for the arguments of @main";
-  RankedTensorType type = tensorType(argument);
-  if (function.getArgAttr(index, attr::kTrainable) && !isa<FloatType>(type.getElementType()))
-    return reject() << " is trainable, so it must hold floats, but holds " << type.getElementType();
-  auto batch = function.getArgAttrOfType<IntegerAttr>(index, attr::kBatch);
-  if (batch && batch.getValue().uge(type.getRank()))
-    return reject() << " has 'mf.batch' = " << batch.getValue().getZExtValue()
-                    << ", but its rank is " << type.getRank();
-  if (batch && isWeight(function, index))
-    return reject() << " has 'mf.batch', but micro-batches cannot split a weight";
+      return emitError(argument.getLoc())
+             << "argument " << index << " of @" << function.getName() << " has '" << name
+             << "', which is for the arguments of @main";
   return success();
 }
 
