@@ -67,8 +67,7 @@ public:
   Attention(OpT op, Operands operands)
       : query(*operands[0]), key(*operands[1]), value(*operands[2]),
         mask(op.getMask() ? operands.back() : nullptr), causal(op.getCausal()),
-        scale(op.getScale() ? op.getScale()->convertToDouble()
-                            : 1 / std::sqrt(static_cast<double>(query.shape[3]))) {}
+        scale(op.getScale() ? op.getScale()->convertToDouble() : getDefaultScale(query.shape[3])) {}
 
   /// Adds the result's row for batch `b`, query `s` and head `h`.
   void attend(int64_t b, int64_t s, int64_t h, Tensor &result) const {
@@ -92,6 +91,11 @@ public:
 
 private:
   static constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+  /// Without a depth every product is zero, which an infinite scale would turn into NaN.
+  static double getDefaultScale(int64_t depth) {
+    return depth == 0 ? 1 : 1 / std::sqrt(static_cast<double>(depth));
+  }
 
   int64_t keyHeadOf(int64_t h) const { return h / (query.shape[2] / key.shape[2]); }
 

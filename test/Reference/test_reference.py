@@ -61,3 +61,17 @@ def test_threefry_gives_the_published_answer(run, tmp_path):
     run("meshfuse-check", program, "--reference-only", "--save", tmp_path)
     first, second = THREEFRY_ANSWERS[0][2]
     assert load_file(tmp_path / "tensors.safetensors")["run1.result0"] == first << 32 | second
+
+
+def test_attention_without_depth_weighs_all_keys_alike(run, tmp_path):
+    program = tmp_path / "attention.mlir"
+    program.write_text("""
+        !empty = tensor<1x2x1x0xf32>
+        !values = tensor<1x2x1x1xf32>
+        func.func @main(%q: !empty) -> !values {
+          %v = mf.iota dim 1 : !values
+          %y = mf.attention %q, %q, %v : (!empty, !empty, !values) -> !values
+          return %y : !values
+        }""")
+    run("meshfuse-check", program, "--reference-only", "--save", tmp_path)
+    assert load_file(tmp_path / "tensors.safetensors")["run1.result0"].ravel().tolist() == [0.5] * 2
