@@ -5,6 +5,7 @@ meshfuse_library(Transforms
   Fusion/LayOutProducts.cpp
   Fusion/Repetition.cpp
   Fusion/Segment.cpp
+  Fusion/Spaces.cpp
   Program/CombinedWeights.cpp
   Program/Decompose.cpp
   Program/HoistWeightWork.cpp

@@ -5,10 +5,11 @@
 
 #include "Fusion/Grouping.h"
 
-#include "Fusion/OpenGroup.h"
 #include "Fusion/Repetition.h"
+#include "Fusion/Spaces.h"
 #include "PassSupport.h"
 #include "Program/Panels.h"
+#include "Views.h"
 
 #include <deque>
 
@@ -40,7 +41,7 @@ EinsumOp matchBiasedProduct(Operation *op) {
 
 class Grouper {
 public:
-  Grouper(MeshTable &meshes, Epilogues epilogues) : meshes(meshes), epilogues(epilogues) {}
+  Grouper(MeshTable &meshes, Epilogues epilogues) : spaces(meshes), epilogues(epilogues) {}
 
   std::vector<Group> run(func::FuncOp function) {
     SmallVector<Operation *> ops = listOps(function);
@@ -100,12 +101,6 @@ private:
     auto &results = groups.back().results;
     for (Value result : op->getResults().drop_front())
       results.insert(results.begin(), {result, SpaceMap(shapeOf(result).size(), -1)});
-  }
-
-  static Value skipViews(Value value) {
-    while (getFusionKind(value.getDefiningOp()) == FusionKind::View)
-      value = value.getDefiningOp()->getOperand(0);
-    return value;
   }
 
   /// Readers repeat index arithmetic, so only other values are at stake in an update.
@@ -177,37 +172,14 @@ private:
       startGroup(op);
   }
 
-  SpaceDim getDim(Value value, size_t dim) {
-    const TensorLayout &layout = meshes.getLayout(value);
-    return {layout.shape[dim], layout.sharding.dims[dim]};
-  }
-
-  /// The dimensions that `op` reduces, as its first operand has them.
-  SmallVector<SpaceDim> getReducedDims(Operation *op) {
-    ShardingRule rule = cast<ShardingRuleOpInterface>(op).getShardingRule();
-    SmallVector<SpaceDim> reduced;
-    for (auto [index, dim] : llvm::enumerate(rule.operands[0]))
-      if (!dim.isWhole() && rule.factors[dim.factor].kind == Factor::Kind::Reduced)
-        reduced.push_back(getDim(op->getOperand(0), index));
-    return reduced;
-  }
-
   /// A group whose space is the shape of `root`.
   OpenGroup &createGroup(Operation *root) {
     OpenGroup &group = groups.emplace_back();
     Value result = root->getResult(0);
     group.position = position;
-    group.mesh = meshes.getLayout(result).sharding.mesh;
     group.rootKind = getFusionKind(root).value_or(FusionKind::Alone);
-    SpaceMap map;
-    for (size_t dim : llvm::seq(shapeOf(result).size())) {
-      SpaceDim spaceDim = getDim(result, dim);
-      map.push_back(spaceDim.isSingle() ? -1 : std::ssize(group.space));
-      if (!spaceDim.isSingle())
-        group.space.push_back(spaceDim);
-    }
     group.ops.push_back(root);
-    group.results.emplace_back(result, map);
+    group.results.emplace_back(result, spaces.spanSpace(group, result));
     return group;
   }
 
@@ -215,7 +187,7 @@ private:
     OpenGroup &group = createGroup(root);
     Access access{.map = group.results.front().second};
     if (group.rootKind == FusionKind::Reduce || group.rootKind == FusionKind::Product)
-      group.addInnerDims(getReducedDims(root));
+      group.addInnerDims(spaces.getReducedDims(root));
     if (auto scan = dyn_cast<ScanOp>(root)) {
       if (access.map[scan.getDim()] < 0)
         group.addInnerDims(SpaceDim{1, {}});
@@ -233,7 +205,7 @@ private:
     if (!product)
       return false;
     OpenGroup &group = createGroup(op);
-    group.addInnerDims(getReducedDims(product));
+    group.addInnerDims(spaces.getReducedDims(product));
     Operation *bias = add->getOperand(add->getOperand(0) == product ? 1 : 0).getDefiningOp();
     if (isActivation)
       group.ops.push_back(add);
@@ -278,57 +250,12 @@ private:
         load(group, operand);
         continue;
       }
-      Access needed = access;
-      if (kind == FusionKind::Scatter)
-        needed = {++irregularCount,
-                  {},
-                  /*repeats=*/shapeOf(operand.get()) != shapeOf(op->getOperands().back())};
-      else if (kind != FusionKind::Scan && !isElementwise(op))
-        needed = followRule(group, operand, rule, access);
+      Access needed = spaces.follow(group, operand, rule, access);
       if (isa<BlockArgument>(operand.get()))
         group.loaded.insert(&operand);
       else
         uses[operand.get()].byGroup[&group].push_back({&operand, needed});
     }
-  }
-
-  Access followRule(OpenGroup &group, OpOperand &operand, const ShardingRule &rule,
-                    const Access &access) {
-    const TensorRule &result = rule.results[0];
-    const TensorRule &dims = rule.operands[operand.getOperandNumber()];
-    auto find = [](const TensorRule &tensor, int factor) {
-      return llvm::find_if(tensor, [&](DimRule dim) { return dim.factor == factor; });
-    };
-    auto irregular = [&]() -> Access {
-      bool repeats = access.irregular ? access.repeats : !group.getMissing(access.map).empty();
-      for (DimRule dim : result)
-        repeats |= !dim.isWhole() && rule.factors[dim.factor].size > 1 &&
-                   find(dims, dim.factor) == dims.end();
-      return {++irregularCount, {}, repeats};
-    };
-    if (access.irregular || !isa<ShardingRuleOpInterface>(operand.getOwner()))
-      return irregular();
-
-    Access needed;
-    size_t reduced = 0;
-    for (auto [index, dim] : llvm::enumerate(dims)) {
-      bool isSingle = getDim(operand.get(), index).isSingle();
-      Factor::Kind kind = dim.isWhole() ? Factor::Kind::Exchanged : rule.factors[dim.factor].kind;
-      const DimRule *same = find(result, dim.factor);
-      if (dim.isWhole() && isSingle)
-        needed.map.push_back(-1);
-      else if (kind == Factor::Kind::Reduced &&
-               getFusionKind(operand.getOwner()) == FusionKind::Reduce)
-        needed.map.push_back(group.inner[reduced++]);
-      else if (kind == Factor::Kind::Parallel && same != result.end() && dim.scale == 1 &&
-               same->scale == 1)
-        needed.map.push_back(access.map[same - result.begin()]);
-      else
-        return irregular();
-      if (isSingle)
-        needed.map.back() = -1;
-    }
-    return needed;
   }
 
   /// Whether `group` makes new state from the old. It can do so in place only if it reduces
@@ -342,29 +269,20 @@ private:
     });
   }
 
-  /// Whether `op`, needed at `map`, reduces the rows of `group`, or can give it rows.
+  /// Whether `group` can take the reduction `op`, which it needs at `map`.
   bool canReduceIn(const OpenGroup &group, Operation *op, const SpaceMap &map) {
     if (group.rootKind == FusionKind::Scan || group.rootKind == FusionKind::Scatter ||
         group.hasProduct || (!group.hasReduction && updatesState(group)))
       return false;
-    SmallVector<int64_t> missing = group.getMissing(map);
-    if (!group.hasReduction && missing.empty())
-      return true;
-    ArrayRef<int64_t> inner = group.hasReduction ? ArrayRef<int64_t>(group.inner) : missing;
-    auto isSame = [&](int64_t dim, const SpaceDim &reduced) {
-      return group.space[dim].size == reduced.size &&
-             group.space[dim].split.axes == reduced.split.axes &&
-             group.space[dim].split.matches(reduced.split, reduced.size, group.mesh);
-    };
-    return (!group.hasReduction || group.isOncePerRow(map)) &&
-           std::ranges::equal(inner, getReducedDims(op), isSame);
+    return spaces.reducesRows(group, op, map);
   }
 
   /// Whether `group` can be the epilogue of `op`: it needs each element once, and has no rows yet.
   bool canFollowProduct(const OpenGroup &group, Operation *op, const Access &access) {
     return epilogues.elementwise && getFusionKind(op) == FusionKind::Product &&
            group.rootKind <= FusionKind::CostlyElementwise && !group.hasReduction &&
-           !access.irregular && group.getMissing(access.map).empty() && !getReducedDims(op).empty();
+           !access.irregular && group.getMissing(access.map).empty() &&
+           !spaces.getReducedDims(op).empty();
   }
 
   bool joinEarliestUser(Operation *op, Uses &users) {
@@ -394,10 +312,11 @@ private:
 
     if (reduces && !group->hasReduction) {
       llvm::append_range(group->inner, group->getMissing(access.map));
-      group->addInnerDims(group->inner.empty() ? getReducedDims(op) : SmallVector<SpaceDim>());
+      group->addInnerDims(group->inner.empty() ? spaces.getReducedDims(op)
+                                               : SmallVector<SpaceDim>());
     }
     if (multiplies) {
-      group->addInnerDims(getReducedDims(op));
+      group->addInnerDims(spaces.getReducedDims(op));
       group->hasProduct = true;
     }
     group->ops.push_back(op);
@@ -408,11 +327,10 @@ private:
     return true;
   }
 
-  MeshTable &meshes;
+  SpaceMapper spaces;
   Epilogues epilogues;
   /// Of the op being placed.
   size_t position = 0;
-  unsigned irregularCount = 0;
   std::deque<OpenGroup> groups;
   DenseMap<Value, Uses> uses;
   /// Ops that an epilogue took before their turn.

@@ -7,6 +7,7 @@
 #include "Program/Panels.h"
 #include "Program/StepPanels.h"
 #include "Program/WeightAnalysis.h"
+#include "Views.h"
 
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/SetVector.h"
@@ -93,8 +94,7 @@ private:
   /// that runs read, and it needs this one whenever the other is bound again.
   void packWeights(func::FuncOp function, DenseSet<Operation *> &worthKeeping) {
     auto isBound = [&](Value value) {
-      while (getFusionKind(value.getDefiningOp()) == FusionKind::View)
-        value = value.getDefiningOp()->getOperand(0);
+      value = skipViews(value);
       return analysis.dependsOnlyOnWeights(value) &&
              (isa<BlockArgument>(value) ? !combined.contains(value)
                                         : worthKeeping.contains(value.getDefiningOp()));
