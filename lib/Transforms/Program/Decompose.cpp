@@ -57,13 +57,10 @@ void replaceByParts(Operation *op, ValueRange parts) {
 /// Whether `product` is a pending sum, or is split along one of `wholeLetters`.
 bool needsDecomposing(EinsumOp product, StringRef wholeLetters, MeshTable &meshes) {
   const Sharding &sharding = meshes.getLayout(product.getResult()).sharding;
-  auto divides = [&](ArrayRef<int> axes) {
-    return llvm::any_of(axes, [&](int axis) { return sharding.mesh.axes()[axis].size > 1; });
-  };
   for (auto [letter, split] : llvm::zip_equal(product.getSubscripts()[2], sharding.dims))
-    if (wholeLetters.contains(letter) && divides(split.axes))
+    if (wholeLetters.contains(letter) && sharding.mesh.sizeOf(split.axes) > 1)
       return true;
-  return divides(sharding.partialAxes);
+  return sharding.mesh.sizeOf(sharding.partialAxes) > 1;
 }
 
 /// The ops of type `OpT` that would shard worse than their parts, because they cannot split the

@@ -7,6 +7,8 @@
 
 #include "Scheduling/Arena.h"
 
+#include "meshfuse/Support/Memory.h"
+
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/Sequence.h"
@@ -28,8 +30,6 @@ constexpr size_t kMostPairs = 1024;
 constexpr size_t kFewestInBlock = 4;
 /// What is live is listed at the start of every so many buffers, and found from there.
 constexpr size_t kListedEvery = 16;
-
-int64_t addSaturating(int64_t a, int64_t b) { return a > kTooLarge - b ? kTooLarge : a + b; }
 
 /// Ranges of bytes, which may overlap.
 using Ranges = std::vector<std::pair<int64_t, int64_t>>;
@@ -76,14 +76,14 @@ public:
 
   Arena run() {
     int64_t peak = findPeak();
-    int64_t goal = addSaturating(peak, peak / kToleratedPart);
+    int64_t goal = addSizes(peak, peak / kToleratedPart);
     std::vector<double> priorities(sizes.begin(), sizes.end());
     Arena latest = place(priorities);
     Arena best = latest;
     for (int round = 1;
          best.bytes > goal && round < kMostRounds && pairs < kMostPairs * sizes.size(); ++round) {
       for (size_t buffer : llvm::seq(sizes.size()))
-        if (addSaturating(latest.offsets[buffer], sizes[buffer]) > goal)
+        if (addSizes(latest.offsets[buffer], sizes[buffer]) > goal)
           promote(buffer, priorities);
       latest = place(priorities);
       if (latest.bytes < best.bytes)
@@ -103,7 +103,7 @@ private:
       for (; !ending.empty() && ending.top().first < lifetimes[buffer].first; ending.pop())
         bytes -= ending.top().second;
       ending.emplace(lifetimes[buffer].last, sizes[buffer]);
-      bytes = addSaturating(bytes, sizes[buffer]);
+      bytes = addSizes(bytes, sizes[buffer]);
       peak = std::max(peak, bytes);
     }
     return peak;
@@ -132,7 +132,7 @@ private:
           addRange(taken, arena.offsets[other], ends[other]);
       });
       arena.offsets[buffer] = findTightestGap(taken, sizes[buffer]);
-      ends[buffer] = addSaturating(arena.offsets[buffer], sizes[buffer]);
+      ends[buffer] = addSizes(arena.offsets[buffer], sizes[buffer]);
       arena.bytes = std::max(arena.bytes, ends[buffer]);
     }
     return arena;
@@ -186,14 +186,14 @@ Arena packArena(std::span<const Lifetime> lifetimes, std::span<const int64_t> si
       }
       places.emplace_back(buffer, blockSizes.size() - 1, blockSizes.back());
       int64_t padding = (alignment - sizes[buffer] % alignment) % alignment;
-      blockSizes.back() = addSaturating(blockSizes.back(), addSaturating(sizes[buffer], padding));
+      blockSizes.back() = addSizes(blockSizes.back(), addSizes(sizes[buffer], padding));
     }
   }
 
   Arena blocks = places.empty() ? Arena() : Packer(blockLifetimes, blockSizes).run();
   Arena arena{std::vector<int64_t>(sizes.size(), 0), blocks.bytes};
   for (auto [buffer, block, offset] : places)
-    arena.offsets[buffer] = addSaturating(blocks.offsets[block], offset);
+    arena.offsets[buffer] = addSizes(blocks.offsets[block], offset);
   return arena;
 }
 

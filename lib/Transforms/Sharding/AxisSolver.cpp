@@ -357,14 +357,13 @@ private:
   const Sharding *recordValue(Value value) {
     ValueState &state = values[value];
     const Sharding *sharding = state.given ? state.given : state.produced;
-    if (!sharding)
-      sharding = table.intern(Sharding());
     if (state.given && state.produced)
       solution.cost += estimateReshard(value, *state.produced, *sharding);
     solution.cost += priceUses(value, *sharding);
     return solution.values[value] = sharding;
   }
 
+  /// With the fallback, every op has made a choice, and every value has a sharding.
   void record() {
     for (BlockArgument argument : function.getArguments()) {
       solution.arguments.push_back(recordValue(argument));

@@ -80,7 +80,7 @@ struct ExpandLast : ReshardPattern<ReshardOp> {
         getSharding(op).isPartial())
       return failure();
     Value input = producer->getOperand(0);
-    // Addends cannot be cast one by one, unless they were widened for just that.
+    // Addends cannot be cast one by one.
     if (isa<CastOp>(producer) && getSharding(input).isPartial())
       return failure();
     Hint wanted{&getSharding(op), 0, /*isResult=*/true};
