@@ -20,6 +20,7 @@ from .platform import Platform, Target, platform_of
 __all__ = ["Array", "Shard", "TensorLike", "distribute", "zeros"]
 
 _LEGACY_DEFAULT_STREAM = 1
+_HOST = (host.DLPACK_CPU, 0)
 
 
 class Array:
@@ -149,19 +150,18 @@ class Array:
 
     def __dlpack_device__(self) -> tuple[int, int]:
         device = self._whole_holder()
-        return (host.DLPACK_CPU, 0) if device is None else self.shard(device).__dlpack_device__()
+        return _HOST if device is None else self.shard(device).__dlpack_device__()
 
     def __dlpack__(self, **options: Any) -> Any:
         """The whole tensor: a shard itself if one holds it all, or else a copy on the host."""
-        device = self._whole_holder()
-        to_host = self._platform.target != "cpu" and options.get("dl_device") == (
-            host.DLPACK_CPU,
-            0,
-        )
+        device, wanted = self._whole_holder(), options.get("dl_device")
+        to_host = self._platform.target != "cpu" and wanted == _HOST
         if device is not None and not to_host and not options.get("copy"):
             return self.shard(device).__dlpack__(**options)
         if options.get("copy") is False:
             raise BufferError("this Array must be assembled on the host, which is a copy")
+        if wanted not in (None, _HOST):
+            raise BufferError(f"an Array is copied only to the host, not to the device {wanted}")
         element = core.ElementType[ir_name(self.dtype)]
         return _capsule(core.lend_to_dlpack(host.as_native(self.numpy()), element), options)
 
@@ -204,7 +204,7 @@ class Shard:
         self._gpu = array.platform._start().gpu_of(device)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return (host.DLPACK_CPU, 0) if self._gpu is None else (host.DLPACK_CUDA, self._gpu)
+        return _HOST if self._gpu is None else (host.DLPACK_CUDA, self._gpu)
 
     def __dlpack__(self, **options: Any) -> Any:
         if options.get("copy") or options.get("dl_device") not in (None, self.__dlpack_device__()):

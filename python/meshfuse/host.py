@@ -20,6 +20,7 @@ _BF16 = DTYPES["bf16"]
 
 
 def as_native(tensor: NDArray[Any]) -> NDArray[Any]:
+    """The native module knows only NumPy's own types, so bf16 crosses as uint16."""
     return tensor.view(np.uint16) if tensor.dtype == _BF16 else tensor
 
 
@@ -42,13 +43,29 @@ def export(tensor: TensorLike, **options: Any) -> Any:
     """The DLPack capsule of another library's tensor."""
     if getattr(tensor, "requires_grad", False):
         tensor = tensor.detach()
+    if _is_negated(tensor):
+        tensor = tensor.resolve_neg()
     try:
+        _require_memory(tensor)
         try:
             return tensor.__dlpack__(max_version=(1, 0), **options)
         except TypeError:
             return tensor.__dlpack__(**options)
     except (BufferError, RuntimeError, ValueError) as error:
         raise _refusal(tensor, error) from error
+
+
+def _require_memory(tensor: TensorLike) -> None:
+    """PyTorch exports a fake or a freed tensor as if its storage lay at address 0."""
+    if hasattr(tensor, "untyped_storage") and tensor.numel():
+        storage = tensor.untyped_storage()
+        if storage.device.type == "meta" or not storage.data_ptr():
+            raise BufferError("it has no memory")
+
+
+def _is_negated(tensor: TensorLike) -> bool:
+    """PyTorch may negate a view by a flag alone, which DLPack drops."""
+    return hasattr(tensor, "is_neg") and tensor.is_neg()
 
 
 def _refusal(tensor: TensorLike, reason: object) -> ArgumentError:
@@ -104,4 +121,6 @@ def is_writable(tensor: TensorLike) -> bool:
     """Whether `to_numpy` gives the tensor's own memory, and that may be written."""
     if isinstance(tensor, np.ndarray):
         return tensor.flags.writeable and tensor.flags.aligned and tensor.dtype.isnative
-    return hasattr(tensor, "__dlpack__") and core.is_writable(export(tensor))
+    if not hasattr(tensor, "__dlpack__") or _is_negated(tensor):
+        return False
+    return core.is_writable(export(tensor))

@@ -68,6 +68,28 @@ def test_what_cannot_be_read_is_refused(tensor):
         mf.distribute(tensor, ROWS)
 
 
+def test_a_view_that_is_negated_by_a_flag_keeps_its_sign():
+    negated = torch.tensor([[1 + 2j], [3 - 4j]]).conj().imag
+    assert mf.distribute(negated, ROWS).numpy().tolist() == [[-2], [4]]
+    with pytest.raises(mf.ArgumentError, match="without a copy"):
+        mf.distribute(negated, ROWS, copy=False)
+
+
+def test_a_tensor_without_memory_is_refused():
+    freed = torch.ones(4, 4)
+    view = freed[2:]
+    freed.untyped_storage().resize_(0)  # As FSDP frees its parameters.
+    for tensor in [freed, view, torch._efficientzerotensor((4, 4))]:
+        with pytest.raises(mf.ArgumentError, match="cannot read a Tensor"):
+            mf.distribute(tensor, ROWS)
+    assert mf.distribute(torch.ones(0, 4), ROWS).shape == (0, 4)
+
+
+def test_a_copy_goes_only_to_the_host():
+    with pytest.raises(BufferError, match="only to the host"):
+        mf.zeros((2, 2), "f32", ROWS).__dlpack__(dl_device=(2, 0))
+
+
 class ForeignTensor:
     """What another library would hand over, for the memory of a shard."""
 
