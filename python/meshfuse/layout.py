@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias, cast
 
@@ -23,7 +23,7 @@ def describe_type(shape: Sequence[int], dtype: np.dtype) -> str:
     return f"{dtype}{list(shape)}"
 
 
-def to_shape(shape: Sequence[int]) -> tuple[int, ...]:
+def to_shape(shape: Iterable[int]) -> tuple[int, ...]:
     try:
         sizes = tuple(map(operator.index, shape))
     except TypeError:
@@ -35,6 +35,8 @@ def to_shape(shape: Sequence[int]) -> tuple[int, ...]:
 
 @dataclass(frozen=True, eq=False)
 class Layout:
+    """A shape, an element type and a sharding that suit each other, and the runtime's `handle`."""
+
     shape: tuple[int, ...]
     dtype: np.dtype
     sharding: Sharding

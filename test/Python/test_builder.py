@@ -212,6 +212,16 @@ def test_a_function_is_traced_once_for_each_kind_of_call():
     )
 
 
+def test_a_function_tells_apart_arguments_that_python_calls_equal():
+    b = mf.Builder(MESH)
+    x = b.argument("x", ())
+    over = b.function(lambda y, number: y / number)
+    filled = b.function(lambda numbers: b.constant(numbers))
+    outputs = [over(x, 0.0), over(x, -0.0), filled((1,)), filled((1.0,)), filled((True,))]
+    wanted = [np.float32(np.inf), np.float32(-np.inf), [1], [1.0], [True]]
+    assert_same(evaluate(b, outputs, [np.float32(1)]), wanted)
+
+
 def test_a_custom_call_is_split_by_its_factors(run, tmp_path):
     b = mf.Builder()
     x = b.argument("x", (4, 8), sharding=MESH.shard("a", None))
@@ -259,7 +269,11 @@ MISTAKES = {
     "does not have the rank of the shape": lambda b, x, k: x.constrain(MESH.shard("a")),
     "do not divide the shape": lambda b, x, k: k.constrain(MESH.shard("a", units=[2])),
     "two arguments are named 'x'": lambda b, x, k: b.argument("x", ()),
-    "has a negative size": lambda b, x, k: b.argument("y", (-1,)),
+    "the shape (-1,) has a size outside 0 to": lambda b, x, k: b.argument("y", (-1,)),
+    "a sequence of integers, not (2.0,)": lambda b, x, k: b.argument("y", (2.0,)),
+    "'mean' is not one of sum, prod, max, min": lambda b, x, k: ops.scan("mean", x, 0),
+    "result: takes Values, but not ndarray": lambda b, x, k: b.result(np.ones(2)),
+    "hashable arguments, but not list": lambda b, x, k: b.function(lambda y, n: y)(x, ([1],)),
     "belongs to another Builder": lambda b, x, k: x + mf.Builder().full((), 1),
     "pass it as an argument": lambda b, x, k: b.function(lambda y: y + x)(x),
     "calls itself": lambda b, x, k: recursive(b, x),

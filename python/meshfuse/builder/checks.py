@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, TypeAlias, get_args
 
 from ..errors import ArgumentError, ShardingError
 from ..mesh import Sharding
@@ -16,13 +16,6 @@ if TYPE_CHECKING:
 Shape: TypeAlias = tuple[int, ...]
 Dims: TypeAlias = int | Sequence[int] | None
 """One dimension, several, or None for all. Negative ones count from the end."""
-
-
-def to_shape(sizes: Iterable[int]) -> Shape:
-    shape = tuple(map(operator.index, sizes))
-    if any(size < 0 for size in shape):
-        raise ArgumentError(f"the shape {shape} has a negative size")
-    return shape
 
 
 def resized(shape: Shape, dim: int, *sizes: int) -> Shape:
@@ -57,6 +50,12 @@ def broadcast_shapes(op: str, *shapes: Shape) -> Shape:
             )
         result.append(sizes.pop() if sizes else 1)
     return tuple(result)
+
+
+def check_choice(op: str, choice: str, choices: object) -> None:
+    """`choices` is a `Literal` of strings."""
+    if choice not in get_args(choices):
+        raise ArgumentError(f"{op}: '{choice}' is not one of {', '.join(get_args(choices))}")
 
 
 def check_dtype(op: str, dtype: DType, allowed: Sequence[DType]) -> None:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Literal, get_args
+from typing import Literal
 
 import numpy as np
 
 from ..errors import ArgumentError
-from .checks import broadcast_shapes, check_dtype, common_dtype
+from .checks import broadcast_shapes, check_choice, check_dtype, common_dtype
 from .dtypes import BITS, FLOATS, INTEGERS, NUMBERS, DType, DTypeLike
 from .layout import broadcast_to
 from .value import Operand, Value
@@ -97,10 +97,7 @@ shift_right = _binary("shift_right", INTEGERS)
 
 
 def compare(predicate: Predicate, a: Operand, b: Operand) -> Value:
-    if predicate not in get_args(Predicate):
-        raise ArgumentError(
-            f"compare: '{predicate}' is not one of {', '.join(get_args(Predicate))}"
-        )
+    check_choice("compare", predicate, Predicate)
     values = _broadcast("compare", to_values("compare", a, b))
     x = values[0]
     return x.builder.emit("compare", "{by} {all}", values, x.shape, DType.I1, by=predicate)

@@ -3,10 +3,10 @@ and writes nothing."""
 
 from __future__ import annotations
 
-from typing import Literal, get_args
+from typing import Literal
 
 from ..errors import ArgumentError
-from .checks import Shape, check_dtype, check_shape, common_dtype, resized, to_dim
+from .checks import Shape, check_choice, check_dtype, check_shape, common_dtype, resized, to_dim
 from .dtypes import INDICES
 from .value import Value
 
@@ -45,8 +45,7 @@ def scatter(
 
     The last of equal indices wins an overwrite. `unique` promises that no two are equal.
     """
-    if mode not in get_args(ScatterMode):
-        raise ArgumentError(f"scatter: '{mode}' is not one of {', '.join(get_args(ScatterMode))}")
+    check_choice("scatter", mode, ScatterMode)
     dim = to_dim("scatter", dim, x.ndim)
     check_shape(
         "scatter", "the updates", updates, gathered_shape("scatter", x, indices, dim, batch)

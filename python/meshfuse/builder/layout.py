@@ -10,8 +10,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..errors import ArgumentError
+from ..layout import to_shape
 from ..mesh import Sharding
-from .checks import Dims, common_dtype, resized, to_dim, to_dims, to_shape
+from .checks import Dims, common_dtype, resized, to_dim, to_dims
 from .dtypes import Scalar, literal
 from .indexing import gather
 from .value import Value

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, ParamSpec, TypeAlias, TypeVar, cast
 
 import numpy as np
 import numpy.typing as npt
 
 from ..errors import ArgumentError
+from ..layout import to_shape
 from ..mesh import Mesh, Sharding, ir_string
 from ..optimizers import Optimizer
 from . import ops
-from .checks import check_dtype, check_shape, check_sharding, common_dtype, to_dim, to_shape
+from .checks import check_dtype, check_shape, check_sharding, common_dtype, to_dim
 from .dtypes import FLOATS, NUMBERS, DType, DTypeLike, Scalar, encode, literal
 from .graph import Function, Location, Op, Port
 from .printer import Printer
@@ -28,6 +29,18 @@ TensorType: TypeAlias = (
 
 _Parameters = ParamSpec("_Parameters")
 _Results = TypeVar("_Results", bound=Value | tuple[Value, ...])
+
+
+def _static_key(argument: object) -> tuple[object, ...]:
+    """Tells apart arguments that are equal but trace differently: 1 and 1.0, or 0.0 and -0.0."""
+    if isinstance(argument, tuple):
+        return type(argument), *map(_static_key, argument)
+    if not isinstance(argument, Hashable):
+        kind = type(argument).__name__
+        raise ArgumentError(f"a function takes Values and hashable arguments, but not {kind}")
+    if isinstance(argument, float | np.floating):
+        return type(argument), float(argument).hex()
+    return type(argument), argument
 
 
 class Builder:
@@ -196,7 +209,7 @@ class Builder:
             given = [*args, *kwargs.values()]
             key = (
                 *kwargs,
-                *((x.shape, x.dtype) if isinstance(x, Value) else (type(x), x) for x in given),
+                *((x.shape, x.dtype) if isinstance(x, Value) else _static_key(x) for x in given),
             )
             if key not in traced:
                 traced[key] = self._trace(body, args, kwargs, no_inline)
@@ -357,6 +370,8 @@ class Builder:
 
     def _check_in_scope(self, what: str, values: Sequence[Value]) -> None:
         for value in values:
+            if not isinstance(value, Value):
+                raise ArgumentError(f"{what}: takes Values, but not {type(value).__name__}")
             if value.builder is not self:
                 raise ArgumentError(f"{what}: a value belongs to another Builder")
             if value.function is not self._current:

@@ -6,11 +6,11 @@ The compositions compute half types in f32, and round once.
 from __future__ import annotations
 
 import math
-from typing import Literal, get_args
+from typing import Literal
 
 from ..errors import ArgumentError
 from . import elementwise as each
-from .checks import Dims, check_dtype, resized, to_dim, to_dims
+from .checks import Dims, check_choice, check_dtype, resized, to_dim, to_dims
 from .dtypes import FLOATS, INDICES, DType, DTypeLike
 from .layout import broadcast_to, expand_dims
 from .value import Value
@@ -18,14 +18,9 @@ from .value import Value
 Combiner = Literal["sum", "prod", "max", "min"]
 
 
-def _check_combiner(op: str, kind: str) -> None:
-    if kind not in get_args(Combiner):
-        raise ArgumentError(f"{op}: '{kind}' is not one of {', '.join(get_args(Combiner))}")
-
-
 def reduce(kind: Combiner, x: Value, dims: Dims = None, keepdims: bool = False) -> Value:
     """Reduces `dims` away, or to size 1. The type stays: on `i1`, a sum is an "or"."""
-    _check_combiner("reduce", kind)
+    check_choice("reduce", kind, Combiner)
     dims = sorted(to_dims(kind, dims, x.ndim))
     if not dims:
         return x
@@ -38,7 +33,7 @@ def reduce(kind: Combiner, x: Value, dims: Dims = None, keepdims: bool = False) 
 
 def scan(kind: Combiner, x: Value, dim: int) -> Value:
     """The running reduction along `dim`, each element included."""
-    _check_combiner("scan", kind)
+    check_choice("scan", kind, Combiner)
     dim = to_dim("scan", dim, x.ndim)
     return x.builder.emit("scan", "{kind} {0} dim {dim}", [x], x.shape, x.dtype, kind=kind, dim=dim)
 
