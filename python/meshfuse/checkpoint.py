@@ -18,7 +18,7 @@ from .errors import ArgumentError, FileError
 from .host import from_native
 from .layout import Layout
 from .mesh import Sharding
-from .native import core
+from .native import core, native_path
 from .platform import Target, platform_of
 
 
@@ -51,7 +51,7 @@ def save_checkpoint(
     except (TypeError, ValueError) as error:
         raise ArgumentError(f"the metadata must be a dict that JSON can hold: {error}") from error
     handles = {name: array._usable() for name, array in arrays.items()}
-    core.save_checkpoint(os.fspath(folder), handles, text)
+    core.save_checkpoint(native_path(folder), handles, text)
 
 
 class Checkpoint(Mapping[str, NDArray[Any]]):
@@ -63,7 +63,7 @@ class Checkpoint(Mapping[str, NDArray[Any]]):
     """
 
     def __init__(self, *paths: str | os.PathLike[str]) -> None:
-        self._files = [file for path in paths for file in _files_at(Path(path))]
+        self._files = [file for path in paths for file in _files_at(Path(native_path(path)))]
         self._saved: dict[str, core.Checkpoint] = {}
         self._tensors: dict[str, NDArray[Any] | core.Checkpoint | str] = {}
         for file in self._files:
@@ -172,4 +172,4 @@ def _files_at(path: Path) -> list[str]:
     files = sorted(path.glob("*.safetensors.index.json")) or sorted(path.glob("*.safetensors"))
     if not files:
         raise FileError(f"{path}: the folder holds no safetensors file or index")
-    return list(map(str, files))
+    return list(map(native_path, files))

@@ -11,9 +11,9 @@ from .dtypes import ir_name
 from .errors import ArgumentError, CompileWarning
 from .executable import Executable
 from .layout import Layout
-from .native import core
+from .native import core, native_path
 from .platform import Platform, Target, platform_of
-from .sources import HasText, read_program
+from .sources import ProgramLike, read_program
 
 if TYPE_CHECKING:
     from .plan.plans import PlanLike
@@ -26,7 +26,7 @@ class CacheStatistics(NamedTuple):
 
 
 def compile(
-    program: str | os.PathLike[str] | HasText,
+    program: ProgramLike,
     target: Target = "cpu",
     *,
     plan: PlanLike | None = None,
@@ -56,7 +56,7 @@ def compile(
         arch or "",
         reduce_in_half,
         forbid_gathers,
-        os.fspath(dump_kernels or ""),
+        native_path(dump_kernels or ""),
         _cache() if cache else None,
         no_packed_weights,
     )
@@ -67,7 +67,7 @@ def compile(
 
 def load(path: str | os.PathLike[str], target: Target | None = None) -> Executable:
     """Reads an .mfx file. That holds machine code, so load only files that you trust."""
-    executable = core.Executable.load(os.fspath(path))
+    executable = core.Executable.load(native_path(path))
     built_for = executable.target.name
     platform = platform_of(built_for if target is None else target)
     if platform.target != built_for:

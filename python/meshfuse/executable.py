@@ -18,7 +18,7 @@ from .errors import ArgumentError, RunError, ShardingError
 from .host import TensorLike
 from .layout import Layout
 from .mesh import Sharding
-from .native import core
+from .native import core, native_path
 from .platform import Platform, keep_after_fork
 from .profiles import Profile
 
@@ -125,7 +125,7 @@ class Executable:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes an .mfx file, without what is bound."""
-        self._program.save(os.fspath(path))
+        self._program.save(native_path(path))
 
     @property
     def bound(self) -> dict[str | int, Array]:

@@ -38,13 +38,14 @@ class Platform:
     ) -> None:
         if target not in ("cpu", "cuda"):
             raise ArgumentError(f'the target is "cpu", "cuda" or a Platform, not {target!r}')
-        if not all(isinstance(count, int) and 0 <= count < 1 << 20 for count in gpus):
+        gpus = list(gpus)
+        if not all(isinstance(gpu, int) and 0 <= gpu < 1 << 20 for gpu in gpus):
             raise ArgumentError(f"gpus are numbers from 0, not {gpus!r}")
         if gpus and target != "cuda":
             raise ArgumentError('gpus go with the target "cuda"')
         self.target = target
         self.process_count = 1 if alone else process_count()
-        self._options = (list(gpus), threads_per_device, graphs, timeout)
+        self._options = (gpus, threads_per_device, graphs, timeout)
         self._timeout = timeout
         self._handle: core.Platform | None = None
         self._is_inherited = False

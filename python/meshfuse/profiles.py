@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass
 
-from .native import core
+from .native import core, native_path
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Profile:
 
     def save_trace(self, path: str | os.PathLike[str]) -> None:
         """Writes the run of all devices as a Chrome trace, which Perfetto opens."""
-        self._handle.save_trace(os.fspath(path))
+        self._handle.save_trace(native_path(path))
 
     def __repr__(self) -> str:
         return self._handle.table()

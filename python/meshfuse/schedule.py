@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple, TypeAlias
 
-from . import _core
 from .errors import ScheduleError
+from .native import core
 
 Cost: TypeAlias = float | Sequence[float]
 """The time that a task takes: one for all stages, or one for each."""
@@ -109,7 +109,7 @@ class Schedule:
     ) -> None:
         text = description if isinstance(description, str) else _print(description)
         is_name = isinstance(description, str) and _is_word(text)
-        written = [] if is_name else _to_tasks(_core.parse_schedule(text))
+        written = [] if is_name else _to_tasks(core.parse_schedule(text))
         placed = {task.stage: worker for worker, row in enumerate(written) for task in row}
         if stages is None and placed:
             stages = [placed.get(stage, 0) for stage in range(_count(max(placed) + 1, "stages"))]
@@ -120,12 +120,12 @@ class Schedule:
         """The worker of each stage. Workers are numbered in the order of their first stages."""
         self.microbatches: int = _count(microbatches, "microbatches")
         self._has_backward = text != "forward" if is_name else _kinds(written) != {"F"}
-        self.tasks: list[list[Task]] = _to_tasks(_core.make_schedule(text, *self._shape()))
+        self.tasks: list[list[Task]] = _to_tasks(core.make_schedule(text, *self._shape()))
         """The tasks of each worker, in order."""
 
     def verify(self) -> None:
         """Raises `ScheduleError` for a missing, repeated or misplaced task, or for a deadlock."""
-        _core.make_schedule(str(self), *self._shape())
+        core.make_schedule(str(self), *self._shape())
 
     def time(self, forward: Cost = 1, backward: Cost = 1, weights: Cost = 1) -> Timeline:
         """Runs each task as early as it can, with free transfers.
@@ -139,7 +139,7 @@ class Schedule:
         if "W" not in _kinds(self.tasks):
             b = [inputs + own for inputs, own in zip(b, w, strict=True)]
         costs = {(s, kind): c for kind, row in enumerate((f, b, w)) for s, c in enumerate(row)}
-        times = _core.time_schedule(str(self), *self._shape(), costs)
+        times = core.time_schedule(str(self), *self._shape(), costs)
         return Timeline(tuple(TimedTask(_to_task(*timed[0]), *timed[1:]) for timed in times))
 
     def __str__(self) -> str:

@@ -67,6 +67,15 @@ def test_errors_name_their_place(source, tmp_path):
         mf.compile(source)
 
 
+@pytest.mark.parametrize("name", ["program.mlir\0.mfx", os.fsdecode(b"\xff")])
+def test_a_path_that_cannot_be_passed_on_is_refused(source, name):
+    double, path = mf.compile(source), source.parent / name
+    for use in [double.save, mf.load, mf.Checkpoint, lambda path: mf.save_checkpoint(path, {})]:
+        with pytest.raises(mf.FileError, match="must be UTF-8, without a null"):
+            use(path)
+    assert source.read_text() == DOUBLE
+
+
 def test_the_cache_spans_processes_and_can_move_or_be_off(python, source, tmp_path):
     code = """
 import sys, meshfuse as mf

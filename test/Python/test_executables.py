@@ -168,6 +168,10 @@ def test_state_cannot_be_an_input_too():
         mf.compile(ACCUMULATE)(total, total)
 
 
+def test_gpus_from_an_iterator_are_kept():
+    assert repr(mf.Platform("cuda", gpus=reversed([2, 5]))) == "Platform('cuda', gpus=[5, 2])"
+
+
 @pytest.mark.usefixtures("emulated_gpus")
 def test_devices_map_to_gpus():
     result = mf.compile(LINEAR, mf.Platform("cuda", gpus=[5, 2]))(W, X, BIAS)
