@@ -17,7 +17,8 @@ using namespace nb::literals;
 using Code = nb::dlpack::dtype_code;
 using HostMemory = nb::ndarray<nb::ro, nb::device::cpu>;
 using Numpy = nb::ndarray<nb::numpy>;
-using Axes = std::vector<std::pair<std::string, int64_t>>;
+/// For each dimension, the numbers of the axes that split it, and its unit.
+using Splits = std::vector<std::pair<std::vector<int>, int64_t>>;
 
 nb::dlpack::dtype dlpackType(ElementType type, Code bf16 = Code::UInt) {
   Code code = isFloat(type) ? Code::Float : Code::Int;
@@ -41,13 +42,17 @@ Ndarray lend(HostTensor tensor, Code bf16 = Code::UInt, std::optional<int> gpu =
                  gpu ? nb::device::cuda::value : nb::device::cpu::value, gpu.value_or(0));
 }
 
+template <typename Ndarray>
+Shape shapeOf(const Ndarray &memory) {
+  return Shape(memory.shape_ptr(), memory.shape_ptr() + memory.ndim());
+}
+
 /// `memory` as a tensor, for as long as the caller holds it.
 template <typename Ndarray>
 HostTensor borrow(const Ndarray &memory, ElementType type) {
   if (static_cast<int64_t>(memory.itemsize()) != byteWidth(type))
     raise("ArgumentError", Error("the elements are not ", nameOf(type)));
-  return HostTensor::view(type, Shape(memory.shape_ptr(), memory.shape_ptr() + memory.ndim()),
-                          memory.data(),
+  return HostTensor::view(type, shapeOf(memory), memory.data(),
                           {memory.stride_ptr(), memory.stride_ptr() + memory.ndim()});
 }
 
@@ -90,14 +95,10 @@ Expected<HostTensor> assembleEverywhere(const Array &array) {
   return whole;
 }
 
-Expected<TensorLayout> createLayout(ElementType type, Shape shape, const Axes &axes,
-                                    std::vector<DeviceId> devices,
-                                    const std::vector<std::pair<std::vector<int>, int64_t>> &dims,
+Expected<TensorLayout> createLayout(ElementType type, Shape shape, const AxisSizes &axes,
+                                    std::vector<DeviceId> devices, const Splits &dims,
                                     std::vector<int> partial, Reduction reduction) {
-  std::vector<MeshAxis> meshAxes;
-  for (const auto &[name, size] : axes)
-    meshAxes.push_back({name, size});
-  MF_ASSIGN(Mesh mesh, Mesh::create(std::move(meshAxes), std::move(devices)));
+  MF_ASSIGN(Mesh mesh, Mesh::create(toAxes(axes), std::move(devices)));
   Sharding sharding{std::move(mesh), {}, std::move(partial), reduction};
   for (const auto &[splitAxes, unit] : dims)
     sharding.dims.push_back({splitAxes, unit});
@@ -108,15 +109,12 @@ Expected<TensorLayout> createLayout(ElementType type, Shape shape, const Axes &a
 /// The arguments of `createLayout`.
 auto describeLayout(const TensorLayout &layout) {
   const Sharding &sharding = layout.sharding;
-  Axes axes;
-  for (const MeshAxis &axis : sharding.mesh.axes())
-    axes.emplace_back(axis.name, axis.size);
-  std::vector<std::pair<std::vector<int>, int64_t>> dims;
+  Splits dims;
   dims.reserve(sharding.dims.size());
   for (const Split &split : sharding.dims)
     dims.emplace_back(split.axes, split.unit);
-  return std::tuple(layout.type, layout.shape, axes, sharding.mesh.devices(), dims,
-                    sharding.partialAxes, sharding.partialKind);
+  return std::tuple(layout.type, layout.shape, describeAxes(sharding.mesh), sharding.mesh.devices(),
+                    dims, sharding.partialAxes, sharding.partialKind);
 }
 
 auto boxesOf(const TensorLayout &layout) {
@@ -143,9 +141,8 @@ void defineLayout(nb::module_ &module) {
   nb::class_<TensorLayout>(module, "Layout")
       .def_static(
           "create",
-          [](ElementType type, const Shape &shape, const Axes &axes,
-             const std::vector<DeviceId> &devices,
-             const std::vector<std::pair<std::vector<int>, int64_t>> &dims,
+          [](ElementType type, const Shape &shape, const AxisSizes &axes,
+             const std::vector<DeviceId> &devices, const Splits &dims,
              const std::vector<int> &partial, Reduction reduction) {
             return withoutGil("ShardingError", [&] {
               return createLayout(type, shape, axes, devices, dims, partial, reduction);
@@ -259,7 +256,7 @@ std::pair<bool, Mapped> viewInNumpy(const HostMemory &memory) {
 
 /// The element type, if meshfuse has it, and the shape.
 std::pair<std::optional<ElementType>, Shape> describeMemory(const nb::ndarray<nb::ro> &memory) {
-  Shape shape(memory.shape_ptr(), memory.shape_ptr() + memory.ndim());
+  Shape shape = shapeOf(memory);
   for (int value = 0; value <= static_cast<int>(ElementType::I1); ++value)
     if (auto type = static_cast<ElementType>(value);
         memory.dtype() == dlpackType(type, Code::Bfloat))
@@ -268,6 +265,20 @@ std::pair<std::optional<ElementType>, Shape> describeMemory(const nb::ndarray<nb
 }
 
 } // namespace
+
+std::vector<MeshAxis> toAxes(const AxisSizes &sizes) {
+  std::vector<MeshAxis> axes;
+  for (const auto &[name, size] : sizes)
+    axes.push_back({name, size});
+  return axes;
+}
+
+AxisSizes describeAxes(const Mesh &mesh) {
+  AxisSizes sizes;
+  for (const MeshAxis &axis : mesh.axes())
+    sizes.emplace_back(axis.name, axis.size);
+  return sizes;
+}
 
 Mapped lendReadOnly(const HostTensor &tensor) { return lend<Mapped>(tensor); }
 

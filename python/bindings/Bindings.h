@@ -4,6 +4,7 @@
 #ifndef MESHFUSE_PYTHON_BINDINGS_H
 #define MESHFUSE_PYTHON_BINDINGS_H
 
+#include "meshfuse/Layout/Mesh.h"
 #include "meshfuse/Runtime/HostTensor.h"
 
 #include <nanobind/nanobind.h>
@@ -49,6 +50,12 @@ auto withoutGil(const char *kind, const Work &work) {
   if constexpr (!std::is_same_v<decltype(outcome), Status>)
     return std::move(*outcome);
 }
+
+/// The name and the size of each axis of a mesh.
+using AxisSizes = std::vector<std::pair<std::string, int64_t>>;
+
+std::vector<MeshAxis> toAxes(const AxisSizes &sizes);
+AxisSizes describeAxes(const Mesh &mesh);
 
 /// Layouts, arrays, and memory that Python lends or borrows.
 void defineArrays(nb::module_ &module);

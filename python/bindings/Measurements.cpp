@@ -12,26 +12,24 @@ namespace {
 using namespace nb::literals;
 using namespace planner;
 
+bool runSignalHandlers() {
+  nb::gil_scoped_acquire held;
+  if (PyErr_CheckSignals() != 0)
+    throw nb::python_error();
+  return true;
+}
+
 /// What a signal's handler raises ends it after the present phase.
 Cluster calibrateHere(int64_t devices, double seconds) {
-  std::optional<nb::python_error> raised;
-  CalibrationOptions options{.devices = devices, .seconds = seconds};
-  options.onProgress = [&](const std::string &) -> Status {
-    nb::gil_scoped_acquire held;
-    if (PyErr_CheckSignals() == 0)
+  return runWatched([&](const Guard &guard) {
+    CalibrationOptions options{.devices = devices, .seconds = seconds};
+    options.onProgress = [&](const std::string &) -> Status {
+      if (!guard(runSignalHandlers))
+        return Error("interrupted");
       return {};
-    raised.emplace();
-    return Error("interrupted");
-  };
-  Expected<Cluster> cluster = [&] {
-    ReleasedGil released;
+    };
     return calibrate(options);
-  }();
-  if (raised)
-    throw std::move(*raised);
-  if (!cluster.ok())
-    raise(kPlanError, cluster.error());
-  return std::move(*cluster);
+  });
 }
 
 std::pair<nb::str, nb::str> validateRuns(const std::string &path, const Cluster &cluster,

@@ -15,12 +15,7 @@ namespace {
 using namespace nb::literals;
 using namespace planner;
 
-MeshParts describe(const Mesh &mesh) {
-  MeshParts parts{{}, mesh.devices()};
-  for (const MeshAxis &axis : mesh.axes())
-    parts.first.emplace_back(axis.name, axis.size);
-  return parts;
-}
+MeshParts describe(const Mesh &mesh) { return {describeAxes(mesh), mesh.devices()}; }
 
 void defineFormats(nb::module_ &module) {
   auto named = [](const std::string &what, auto value) {

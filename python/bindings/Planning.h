@@ -11,16 +11,9 @@ namespace meshfuse::python {
 constexpr const char *kPlanError = "PlanError";
 
 /// The axes and the devices.
-using MeshParts = std::pair<std::vector<std::pair<std::string, int64_t>>, std::vector<DeviceId>>;
+using MeshParts = std::pair<AxisSizes, std::vector<DeviceId>>;
 /// The fields of a `Subject`.
 using SubjectParts = std::tuple<std::string, std::string, std::string, std::string>;
-
-inline std::vector<MeshAxis> toAxes(const MeshParts::first_type &pairs) {
-  std::vector<MeshAxis> axes;
-  for (const auto &[name, size] : pairs)
-    axes.push_back({name, size});
-  return axes;
-}
 
 /// `function`, run without the GIL. It raises its error as a PlanError.
 template <typename Result, typename... Arguments>

@@ -29,7 +29,7 @@ void defineSearchOptions(nb::module_ &module) {
   nb::class_<SearchPins>(module, "SearchPins")
       .def(
           "__init__",
-          [](SearchPins *self, const std::optional<MeshParts::first_type> &mesh, Count stages,
+          [](SearchPins *self, const std::optional<AxisSizes> &mesh, Count stages,
              Count microbatches, std::optional<std::string> schedule,
              std::optional<std::vector<int64_t>> recompute, std::optional<bool> recomputeCalls,
              Count zero, decltype(SearchPins::shardings) shardings) {
