@@ -8,14 +8,19 @@ import torch
 
 import meshfuse as mf
 import meshfuse.torch
+from workloads.definition import Array
 
 from ..cases import Gpt2Case
 from ..worker import Entry, anonymous_bytes
-from . import gpt2_ours
+from . import gpt2_ours, ours
 
 
 def device_bytes(compiled: mf.torch.Compiled) -> int:
     return max(int(device["peak_bytes"]) for device in compiled.report["devices"])
+
+
+def last_logits(logits: mf.Array) -> list[Array]:
+    return [replica[:, -1] for replica in ours.replicas(logits)]
 
 
 def enter(case: Gpt2Case, *attempts: dict[str, Any]) -> Entry:
@@ -37,7 +42,7 @@ def enter(case: Gpt2Case, *attempts: dict[str, Any]) -> Entry:
         "limit_bytes": case.memory_limit,
     }
     call = functools.partial(compiled, **inputs)
-    return Entry(lambda: call().logits.wait(), lambda x: [x.numpy()[:, -1]], baseline, figures)
+    return Entry(lambda: call().logits.wait(), last_logits, baseline, figures)
 
 
 def searched(case: Gpt2Case) -> Entry:
