@@ -1,19 +1,6 @@
 """Makes a failing program smaller, one change at a time, for as long as it still fails."""
 
-from contextlib import contextmanager
-
 from .program import EXACT, INPUT_BOUND
-
-
-@contextmanager
-def changed(target, **values):
-    """Sets attributes. Yields a list, and undoes the change unless something is put in it."""
-    old = {name: getattr(target, name) for name in values}
-    vars(target).update(values)
-    keep = []
-    yield keep
-    if not keep:
-        vars(target).update(old)
 
 
 def simplifications(program):
@@ -43,12 +30,16 @@ def simplifications(program):
 
 def shrink(program, fails):
     """Changes `program` in place. `fails` takes its text."""
-    while True:
-        for target, values in simplifications(program):
-            with changed(target, **values) as keep:
-                if fails(str(program)):
-                    keep.append(True)
-            if keep:
-                break
-        else:
-            return program
+
+    def keeps_failing(target, values):
+        """Sets attributes of `target`, and undoes that if the program then passes."""
+        old = {name: getattr(target, name) for name in values}
+        vars(target).update(values)
+        if fails(str(program)):
+            return True
+        vars(target).update(old)
+        return False
+
+    while any(keeps_failing(*change) for change in simplifications(program)):
+        pass
+    return program
