@@ -57,7 +57,8 @@ void replaceByParts(Operation *op, ValueRange parts) {
 /// Whether `product` is a pending sum, or is split along one of `wholeLetters`.
 bool needsDecomposing(EinsumOp product, StringRef wholeLetters, MeshTable &meshes) {
   const Sharding &sharding = meshes.getLayout(product.getResult()).sharding;
-  for (auto [letter, split] : llvm::zip_equal(product.getSubscripts()[2], sharding.dims))
+  StringRef letters = product.getSubscripts()[2];
+  for (auto [letter, split] : llvm::zip_equal(letters, sharding.dims))
     if (wholeLetters.contains(letter) && sharding.mesh.sizeOf(split.axes) > 1)
       return true;
   return sharding.mesh.sizeOf(sharding.partialAxes) > 1;

@@ -122,7 +122,8 @@ private:
     };
     double batch = 1;
     const TensorLayout &result = meshes.getLayout(product.getResult());
-    for (auto [dim, letter] : llvm::enumerate(product.getSubscripts()[2]))
+    StringRef letters = product.getSubscripts()[2];
+    for (auto [dim, letter] : llvm::enumerate(letters))
       if (product.getEquation().count(letter) == 3)
         batch *= static_cast<double>(
             result.sharding.dims[dim].interval(result.shape[dim], result.sharding.mesh, 0).size());
