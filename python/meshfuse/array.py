@@ -286,6 +286,7 @@ def distribute(
 
     Without `copy` the Array uses the tensor's own memory, and it is an error if it cannot: that
     needs CPU devices, no pending reduction, and a writable tensor whose shards are contiguous.
+    Shards that share memory, as those of an expanded tensor do, must not be written.
     """
     if isinstance(tensor, Array):
         raise ArgumentError("this is an Array already; Array.reshard gives it another sharding")
