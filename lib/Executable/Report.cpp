@@ -146,7 +146,9 @@ private:
       report.device = device;
       report.receivedBytes = 0;
       for (auto [exchange, uses] : exchangeUses)
-        add(report.receivedBytes, multiplySizes(uses, costs.received[exchange].at(device)));
+        // A class may span the edge of a mesh whose shards are empty.
+        if (auto own = costs.received[exchange].find(device); own != costs.received[exchange].end())
+          add(report.receivedBytes, multiplySizes(uses, own->second));
       devices.push_back(report);
     }
   }
