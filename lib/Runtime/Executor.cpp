@@ -78,6 +78,7 @@ struct Executor::State {
   Platform platform;
   Executable executable;
   CustomKernels customKernels;
+  runtime::MemoryLedger::Owner owner = platform.ledger().newOwner();
 
   std::vector<DeviceId> devices;
   /// Which of the executable's arguments `bind` takes, and which `run` takes.
@@ -179,7 +180,7 @@ Status Executor::State::createTensors() {
 }
 
 Status Executor::State::freeze(uint32_t tensor, const Array &array) {
-  MF_ASSIGN(frozen[tensor], platform.ledger().freeze(array, this));
+  MF_ASSIGN(frozen[tensor], platform.ledger().freeze(array, owner));
   hold(tensor, frozen[tensor]->array);
   return {};
 }

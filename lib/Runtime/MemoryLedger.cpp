@@ -45,8 +45,7 @@ std::map<DeviceId, int64_t> MemoryLedger::allocatedBytes() const {
   return bytesByDevice;
 }
 
-Expected<std::shared_ptr<const FrozenArray>> MemoryLedger::freeze(const Array &array,
-                                                                  const void *owner) {
+Expected<std::shared_ptr<const FrozenArray>> MemoryLedger::freeze(const Array &array, Owner owner) {
   auto fresh = std::make_shared<FrozenArray>(array);
   std::scoped_lock lock(entryMutex);
   std::erase_if(entries, [](const Entry &entry) { return entry.frozen.expired(); });

@@ -5,6 +5,7 @@
 
 #include "meshfuse/Runtime/Array.h"
 
+#include <atomic>
 #include <mutex>
 
 namespace meshfuse::runtime {
@@ -23,19 +24,25 @@ public:
   void count(DeviceId device, int64_t bytes);
   std::map<DeviceId, int64_t> allocatedBytes() const;
 
+  /// Names an executor. An address would not do: an array may outlive the executor that made it,
+  /// and the next executor may then be allocated in the same place.
+  using Owner = uint64_t;
+  Owner newOwner() { return ++owners; }
+
   /// Returns an array of an executor other than `owner` with the layout and the contents of
   /// `array`, or else `array` itself, which others may then get for as long as the result is held.
   ///
   /// Contents are compared, and not the weights that they came from, because a host may change a
   /// weight between two bindings. Each process decides for its own shards.
-  Expected<std::shared_ptr<const FrozenArray>> freeze(const Array &array, const void *owner);
+  Expected<std::shared_ptr<const FrozenArray>> freeze(const Array &array, Owner owner);
 
 private:
   struct Entry {
     std::weak_ptr<FrozenArray> frozen;
-    const void *owner = nullptr;
+    Owner owner = 0;
   };
 
+  std::atomic<Owner> owners = 0;
   mutable std::mutex countMutex;
   std::map<DeviceId, int64_t> bytesByDevice;
   /// Apart from the other lock, since dropping an array counts its bytes.

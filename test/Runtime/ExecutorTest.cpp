@@ -57,6 +57,19 @@ TEST_F(ExecutorTest, NamesTheArgumentThatIsWrong) {
             x + " is on another platform than the executor");
 }
 
+TEST_F(ExecutorTest, SharesConstantsThatOutliveTheExecutorThatMadeThem) {
+  Builder::Value constant = builder.tensor(Role::Constant, rows);
+  builder.executable.tensors.back().data.resize(rows.globalBytes());
+  builder.custom("add", {constant}, builder.tensor(Role::Output, rows), "1");
+  auto first = load();
+  auto second = load();
+  first.reset();
+  // This one tends to get the addresses that the first had.
+  auto third = load();
+  EXPECT_EQ(platform.allocatedBytes(), rows.globalBytes());
+  EXPECT_EQ(resultOf(*third, {}), Numbers(3, 1));
+}
+
 TEST_F(ExecutorTest, TakesTheSamePlacementUnderOtherNames) {
   buildIncrement();
   TensorLayout renamed{F32, {3}, shard(grid({1, 2}), {"b"})};
