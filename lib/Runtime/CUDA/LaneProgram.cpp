@@ -15,6 +15,11 @@ namespace {
 /// driver's queue is full a launch blocks, and no deadline could end it.
 constexpr size_t kMaxLead = 64;
 
+/// Since CUDA 11.7, the communications in a graph can keep their stream's priority.
+unsigned graphFlagsFor(const Driver &driver) {
+  return driver.version >= 11070 ? CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY : 0;
+}
+
 } // namespace
 
 Status LaneProgram::run(std::span<const DeviceMemory> memory, Trace *trace) {
@@ -47,9 +52,8 @@ Expected<Owned<CUgraphExec>> LaneProgram::capture(std::span<const DeviceMemory> 
   MF_TRY(driver.check(ended, kAction));
 
   CUgraphExec instance = nullptr;
-  MF_TRY(driver.check(
-      driver.graphInstantiate(&instance, captured, CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY),
-      kAction));
+  MF_TRY(
+      driver.check(driver.graphInstantiate(&instance, captured, graphFlagsFor(driver)), kAction));
   Owned<CUgraphExec> result = gpu.own(instance, driver.graphExecDestroy);
   // Otherwise the first launch would allocate, while the peers' collectives already wait.
   MF_TRY(driver.check(driver.graphUpload(instance, stream), kAction));

@@ -97,6 +97,8 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph,
     MF_TRY(graphs().recorded.check(graph, CUDA_ERROR_INVALID_VALUE));
     MF_TRY(require(flags == 0 || flags == CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY,
                    CUDA_ERROR_NOT_SUPPORTED, "these flags are not emulated"));
+    MF_TRY(require(flags == 0 || machine.settings.driverVersion >= 11070, CUDA_ERROR_INVALID_VALUE,
+                   "the priorities of nodes need CUDA 11.7"));
     *executable = graphs().executable.add({graphs().recorded.share(graph)});
     return {};
   });
