@@ -3,7 +3,7 @@
 #include "Host.h"
 
 #include "meshfuse/Executable/Executable.h"
-#include "meshfuse/Support/File.h"
+#include "meshfuse/Support/ControlGroups.h"
 #include "meshfuse/Support/Memory.h"
 
 #include <algorithm>
@@ -21,16 +21,6 @@ constexpr int64_t kHugePageBytes = int64_t{2} << 20;
 constexpr int64_t kLargeBlockBytes = kHugePageBytes / 2;
 
 int64_t roundUp(int64_t bytes, int64_t unit) { return (bytes + unit - 1) / unit * unit; }
-
-/// The numbers in one of the control group's files; none where it sets no limit.
-std::vector<int64_t> readLimit(const std::string &name) {
-  Expected<std::string> text = readFile("/sys/fs/cgroup/" + name);
-  std::istringstream stream(text.ok() ? *text : "");
-  std::vector<int64_t> numbers;
-  for (int64_t number = 0; stream >> number && number > 0;)
-    numbers.push_back(number);
-  return numbers;
-}
 
 /// Only huge pages that lie wholly inside a mapping can be used. A block's last one is filled up if
 /// that wastes little, and else the block ends in small pages.
@@ -63,9 +53,7 @@ int hostCores() {
   cpu_set_t allowed;
   int64_t cores =
       sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : get_nprocs();
-  if (std::vector<int64_t> quota = readLimit("cpu.max"); quota.size() == 2)
-    cores = std::min(cores, roundUp(quota[0], quota[1]) / quota[1]);
-  return static_cast<int>(cores);
+  return static_cast<int>(std::min(cores, controlGroupCores()));
 }
 
 Expected<void *> allocateHostMemory(int64_t bytes) {

@@ -10,7 +10,7 @@
 
 namespace meshfuse::runtime {
 
-/// How many cores the process may use, within its affinity mask and its container's quota.
+/// How many cores the process may use, within its affinity mask and its control groups' quota.
 int hostCores();
 
 /// Memory aligned to kScratchAlignment. Large blocks ask for huge pages.

@@ -1,1 +1,1 @@
-meshfuse_library(Support Error.cpp File.cpp Memory.cpp Text.cpp)
+meshfuse_library(Support ControlGroups.cpp Error.cpp File.cpp Memory.cpp Text.cpp)

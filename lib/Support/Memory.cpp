@@ -1,5 +1,7 @@
 #include "meshfuse/Support/Memory.h"
 
+#include "meshfuse/Support/ControlGroups.h"
+
 #include <algorithm>
 #include <array>
 #include <fstream>
@@ -22,26 +24,6 @@ struct Limit {
   int64_t used;
 };
 
-/// The least limit of the process's control group and those above it, in version 1 or 2.
-int64_t controlGroupBytes() {
-  int64_t least = INT64_MAX;
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    bool isVersion2 = line.starts_with("0::");
-    if (!isVersion2 && line.find(":memory:") == std::string::npos)
-      continue;
-    std::string group = line.substr(line.find(':', line.find(':') + 1) + 1) + "/";
-    for (size_t end = group.find('/'); end != std::string::npos; end = group.find('/', end + 1)) {
-      std::string path = group.substr(0, end);
-      std::ifstream file(isVersion2 ? "/sys/fs/cgroup" + path + "/memory.max"
-                                    : "/sys/fs/cgroup/memory" + path + "/memory.limit_in_bytes");
-      if (int64_t bytes = 0; file >> bytes)
-        least = std::min(least, bytes);
-    }
-  }
-  return least;
-}
-
 int64_t resourceBytes(decltype(RLIMIT_AS) resource) {
   rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
   getrlimit(resource, &limit);
@@ -61,7 +43,7 @@ std::array<Limit, 4> readLimits() {
   sysinfo(&machine);
   auto installed = static_cast<int64_t>((machine.totalram + machine.totalswap) * machine.mem_unit);
   return {{{"this machine has", installed, held},
-           {"this container allows", controlGroupBytes(), held},
+           {"this container allows", controlGroupMemoryBytes(), held},
            {"RLIMIT_AS allows", resourceBytes(RLIMIT_AS), pages.mapped * pageBytes},
            {"RLIMIT_DATA allows", resourceBytes(RLIMIT_DATA), pages.data * pageBytes}}};
 }

@@ -1,1 +1,1 @@
-meshfuse_unit_test(SupportTests FileTest.cpp LINK MeshfuseSupport)
+meshfuse_unit_test(SupportTests ControlGroupsTest.cpp FileTest.cpp LINK MeshfuseSupport)
