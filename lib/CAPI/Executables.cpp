@@ -13,9 +13,7 @@ Status describeTensor(const Executable &executable, std::span<const uint32_t> te
   if (index >= tensors.size())
     return Error("there is no ", noun, ' ', index, "; the program has ", tensors.size());
   const Tensor &tensor = executable.tensors[tensors[index]];
-  // A result may also be a constant, or a tensor that binding makes.
-  *info = {tensor.name.c_str(), static_cast<MfRole>(std::min(tensor.role, Role::Output)),
-           describe(tensor.layout)};
+  *info = {tensor.name.c_str(), static_cast<MfRole>(tensor.role), describe(tensor.layout)};
   return {};
 }
 

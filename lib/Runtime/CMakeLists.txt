@@ -1,8 +1,8 @@
 find_package(nlohmann_json 3.11 REQUIRED)
 
 meshfuse_library(Runtime
-  ArgumentChecks.cpp Arguments.cpp Array.cpp ArrayPool.cpp Backend.cpp Blocks.cpp Dataflow.cpp
-  Executor.cpp Gather.cpp Hash.cpp MemoryLedger.cpp
+  ArgumentChecks.cpp Arguments.cpp Array.cpp ArrayPool.cpp Backend.cpp Binder.cpp Blocks.cpp
+  Dataflow.cpp Executor.cpp Gather.cpp Hash.cpp LoadChecks.cpp MemoryLedger.cpp
   Host.cpp HostTensor.cpp Messages.cpp Npy.cpp Platform.cpp ProcessGroup.cpp ProgramRunner.cpp
   RandomTensor.cpp Reduce.cpp Safetensors.cpp SharedLibrary.cpp StoredJson.cpp StoredTensor.cpp
   Profile.cpp ProfiledRun.cpp Tasks.cpp Trace.cpp
@@ -22,7 +22,6 @@ set_source_files_properties(Reduce.cpp PROPERTIES COMPILE_OPTIONS -fopenmp-simd)
 # Headers are read once, and the JSON library's templates take twice as long to optimise fully.
 set_source_files_properties(Checkpoint/Index.cpp Safetensors.cpp StoredJson.cpp Trace.cpp PROPERTIES
   COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
-
 
 add_subdirectory(CUDA)
 add_subdirectory(MPI)

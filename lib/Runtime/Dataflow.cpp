@@ -129,8 +129,6 @@ std::vector<bool> findTensorsOfRuns(const Executable &executable) {
     addSpans(*flattenClass(executable, executable.mainProgram, index), spans);
   std::vector<bool> found;
   std::ranges::transform(spans, std::back_inserter(found), &Span::isUsed);
-  for (uint32_t tensor : executable.results)
-    found[tensor] = true;
   return found;
 }
 

@@ -21,7 +21,7 @@ struct Span {
 /// Widens `spans`, which is by tensor, to cover the steps of `program`.
 void addSpans(const FlatProgram &program, std::span<Span> spans);
 
-/// By tensor: whether it is a result, or a run touches it on any device of any process.
+/// By tensor: whether a run touches it on any device of any process.
 std::vector<bool> findTensorsOfRuns(const Executable &executable);
 
 /// A part of the bind program that shares no data with the rest, and so can run alone.

@@ -1,69 +1,20 @@
-// The part of running that is the same on every target: checks, and who owns each tensor.
+// The part of running that is the same on every target: which array holds each tensor of a run.
 
 #include "meshfuse/Runtime/Executor.h"
 
 #include "ArgumentChecks.h"
 #include "ArrayPool.h"
-#include "Hash.h"
-#include "MemoryLedger.h"
+#include "Binder.h"
+#include "LoadChecks.h"
 #include "ProgramRunner.h"
 #include "Tasks.h"
-#include "meshfuse/Executable/Verifier.h"
 #include "meshfuse/Runtime/Arguments.h"
-#include "meshfuse/Runtime/MpiGroup.h"
 
 #include <algorithm>
 #include <mutex>
-#include <set>
 
 namespace meshfuse {
 namespace {
-
-Status checkCustomKernels(const Executable &executable, const CustomKernels &kernels) {
-  for (const Program &program : executable.programs)
-    for (const Step &step : program.steps) {
-      const auto *custom = std::get_if<CustomStep>(&step.action);
-      if (!custom)
-        continue;
-      if (auto found = kernels.find(custom->name); found == kernels.end() || !found->second)
-        return Error(runtime::describeStep(step), " calls the custom kernel \"", custom->name,
-                     "\", which the host has not registered");
-    }
-  return {};
-}
-
-/// What each local device holds while weights are being bound, or during a run if that is more.
-/// Memory that the platform holds already is taken to be the program's arguments, where it can be.
-std::map<DeviceId, int64_t> localDemand(const Executable &executable, const Platform &platform) {
-  // Far above any machine, and far below overflow.
-  constexpr int64_t kCeiling = int64_t{1} << 60;
-  std::map<DeviceId, int64_t> demand;
-  for (size_t index = 0; index < executable.classes.size(); ++index) {
-    const std::vector<DeviceId> &devices = executable.classes[index];
-    auto scratch = [&](uint32_t program) {
-      return std::min(kCeiling, executable.programs[program].scratchBytes[index]);
-    };
-    for (DeviceId device : devices) {
-      if (!platform.isLocal(device))
-        continue;
-      int64_t bound = scratch(executable.mainProgram);
-      int64_t perRun = 0;
-      int64_t arguments = 0;
-      for (uint32_t tensor : executable.arguments)
-        arguments =
-            std::min(kCeiling, arguments + executable.tensors[tensor].layout.bytesOn(device));
-      for (const Tensor &tensor : executable.tensors) {
-        bool isPerRun = tensor.role == Role::Input || tensor.role == Role::Output;
-        int64_t &total = isPerRun ? perRun : bound;
-        total = std::min(kCeiling, total + tensor.layout.bytesOn(device));
-      }
-      demand[device] =
-          bound + std::max(perRun, executable.bindProgram ? scratch(*executable.bindProgram) : 0) -
-          std::min(arguments, platform.allocatedBytes(device));
-    }
-  }
-  return demand;
-}
 
 /// Whether the shards of one could be those of the other.
 bool haveEqualShards(const TensorLayout &a, const TensorLayout &b) {
@@ -78,29 +29,19 @@ struct Executor::State {
   Platform platform;
   Executable executable;
   CustomKernels customKernels;
-  runtime::MemoryLedger::Owner owner = platform.ledger().newOwner();
 
   std::vector<DeviceId> devices;
-  /// Which of the executable's arguments `bind` takes, and which `run` takes.
-  std::vector<size_t> weightArguments;
+  /// The numbers of the arguments that `run` takes.
   std::vector<size_t> runArguments;
-
-  std::vector<runtime::BindTask> bindTasks;
-  /// By tensor: whether a run on any device, local or not, needs it.
-  std::vector<bool> readByRuns;
 
   /// Guards all that follows.
   std::mutex mutex;
   /// By tensor. Between runs it holds only constants, and what binding left. The caller's arrays
   /// are held through `Array::share`, so no donation can take their memory away.
   std::vector<std::optional<Array>> arrays;
-  /// The constants and the prepared tensors, which other executors may hold too.
-  std::map<uint32_t, std::shared_ptr<const runtime::FrozenArray>> frozen;
-  /// By tensor: whether a weight has been given; and the tasks that have yet to run on the latest.
-  std::vector<bool> isGiven;
-  std::set<size_t> pendingTasks;
   std::map<uint32_t, ArrayPool> outputPools;
   std::unique_ptr<runtime::LoadedCode> code;
+  std::optional<runtime::Binder> binder;
   std::optional<runtime::ProgramRunner> main;
   /// What a run works in, kept so that the next allocates nothing.
   ArrayPool::Records records;
@@ -109,12 +50,7 @@ struct Executor::State {
   std::vector<runtime::Extent> extents;
 
   Status load();
-  Status createTensors();
-  Status freeze(uint32_t tensor, const Array &array);
   Status bind(std::span<const size_t> arguments, std::span<const Array> weights);
-  Status runReadyTasks();
-  Status runBindSteps(std::vector<int64_t> positions);
-  Status checkBound() const;
   Status holdArguments(std::span<const size_t> arguments, std::span<const Array> values);
   Status placeOutputs(std::span<const size_t> donated);
   /// Leaves the results in `staged`.
@@ -124,10 +60,6 @@ struct Executor::State {
     return executable.tensors[executable.arguments[argument]].role;
   }
 
-  bool isResult(uint32_t tensor) const {
-    return std::ranges::count(executable.results, tensor) > 0;
-  }
-
   void hold(uint32_t tensor, Array array) {
     main->setTensor(tensor, array);
     arrays[tensor] = std::move(array);
@@ -135,53 +67,22 @@ struct Executor::State {
 };
 
 Status Executor::State::load() {
-  MF_TRY(verify(executable));
-  if (MpiGroup *group = MpiGroup::of(platform.options())) {
-    MF_ASSIGN(std::string fingerprint, runtime::fingerprintOf(executable));
-    MF_TRY(group->confirm("executables", "the hash " + fingerprint));
-  }
-  if (executable.target != platform.target())
-    return Error("the program was compiled for ", executable.target == Target::CPU ? "cpu" : "cuda",
-                 ", but the platform is not of that target");
-  MF_TRY(checkCustomKernels(executable, customKernels));
-  std::map<DeviceId, int64_t> demand = localDemand(executable, platform);
-  MF_TRY(platform.backend().checkCapacity(demand));
-  for (const auto &[device, bytes] : demand)
-    devices.push_back(device);
+  MF_TRY(runtime::checkLoadable(executable, platform, customKernels));
+  devices = runtime::listLocalDevices(executable, platform);
   for (size_t argument = 0; argument < executable.arguments.size(); ++argument)
-    (roleOf(argument) == Role::Weight ? weightArguments : runArguments).push_back(argument);
-  MF_ASSIGN(bindTasks, runtime::findBindTasks(executable));
-  for (size_t task = 0; task < bindTasks.size(); ++task)
-    pendingTasks.insert(task);
-  readByRuns = runtime::findTensorsOfRuns(executable);
+    if (roleOf(argument) != Role::Weight)
+      runArguments.push_back(argument);
   MF_ASSIGN(code, platform.backend().load(executable, customKernels));
   MF_ASSIGN(main, runtime::ProgramRunner::create(platform, executable, *code,
                                                  executable.mainProgram, devices));
-  MF_TRY(createTensors());
-  return weightArguments.empty() ? runReadyTasks() : Status();
-}
-
-Status Executor::State::createTensors() {
-  arrays.resize(executable.tensors.size());
-  isGiven.resize(executable.tensors.size());
-  for (uint32_t index = 0; index < executable.tensors.size(); ++index) {
-    const Tensor &tensor = executable.tensors[index];
-    const TensorLayout &layout = tensor.layout;
-    if (tensor.role == Role::Constant) {
-      auto whole = HostTensor::view(layout.type, layout.shape, tensor.data.data());
-      MF_ASSIGN(Array array, Array::distribute(platform, whole, layout.sharding));
-      MF_TRY(freeze(index, array));
-    } else if (tensor.role == Role::Output) {
-      MF_ASSIGN(ArrayPool pool, ArrayPool::create(platform, layout, records));
+  for (uint32_t index = 0; index < executable.tensors.size(); ++index)
+    if (const Tensor &tensor = executable.tensors[index]; tensor.role == Role::Output) {
+      MF_ASSIGN(ArrayPool pool, ArrayPool::create(platform, tensor.layout, records));
       outputPools.emplace(index, std::move(pool));
     }
-  }
-  return {};
-}
-
-Status Executor::State::freeze(uint32_t tensor, const Array &array) {
-  MF_ASSIGN(frozen[tensor], platform.ledger().freeze(array, owner));
-  hold(tensor, frozen[tensor]->array);
+  arrays.resize(executable.tensors.size());
+  MF_TRY(binder.emplace(platform, executable, *code, devices, arrays).load());
+  main->setTensors(arrays);
   return {};
 }
 
@@ -203,80 +104,9 @@ Status Executor::State::holdArguments(std::span<const size_t> arguments,
 Status Executor::State::bind(std::span<const size_t> arguments, std::span<const Array> weights) {
   MF_TRY(runtime::checkArguments(executable, platform, arguments, weights, "weight"));
   MF_TRY(holdArguments(arguments, weights));
-  std::set<uint32_t> changed;
-  for (size_t argument : arguments) {
-    changed.insert(executable.arguments[argument]);
-    isGiven[executable.arguments[argument]] = true;
-  }
-  for (size_t task = 0; task < bindTasks.size(); ++task)
-    if (std::ranges::any_of(bindTasks[task].weights,
-                            [&](uint32_t t) { return changed.contains(t); }))
-      pendingTasks.insert(task);
-  Status status = runReadyTasks();
-
-  std::set<uint32_t> waiting;
-  for (size_t task : pendingTasks)
-    waiting.insert(bindTasks[task].weights.begin(), bindTasks[task].weights.end());
-  for (size_t argument : weightArguments)
-    if (uint32_t tensor = executable.arguments[argument];
-        !readByRuns[tensor] && !waiting.contains(tensor))
-      arrays[tensor].reset();
+  Status status = binder->bind(arguments);
+  main->setTensors(arrays);
   return status;
-}
-
-/// Runs the pending tasks whose weights are all at hand.
-Status Executor::State::runReadyTasks() {
-  std::vector<size_t> ready;
-  std::vector<int64_t> positions;
-  for (size_t index : pendingTasks) {
-    const runtime::BindTask &task = bindTasks[index];
-    if (!std::ranges::all_of(task.weights, [&](uint32_t t) { return arrays[t].has_value(); }))
-      continue;
-    ready.push_back(index);
-    positions.insert(positions.end(), task.positions.begin(), task.positions.end());
-    for (uint32_t tensor : task.prepared) {
-      // Another executor may hold the old one, so it is replaced and not overwritten.
-      frozen.erase(tensor);
-      arrays[tensor].reset();
-      MF_ASSIGN(arrays[tensor], Array::allocate(platform, executable.tensors[tensor].layout));
-    }
-  }
-  MF_TRY(runBindSteps(std::move(positions)));
-  for (size_t index : ready) {
-    for (uint32_t tensor : bindTasks[index].prepared)
-      MF_TRY(freeze(tensor, *arrays[tensor]));
-    pendingTasks.erase(index);
-  }
-  return {};
-}
-
-/// Binding is rare, so its program and its scratch memory last only as long as this call.
-Status Executor::State::runBindSteps(std::vector<int64_t> positions) {
-  if (positions.empty())
-    return {};
-  std::ranges::sort(positions);
-  MF_ASSIGN(runtime::ProgramRunner binder,
-            runtime::ProgramRunner::create(platform, executable, *code, *executable.bindProgram,
-                                           devices, &positions));
-  for (uint32_t tensor = 0; tensor < arrays.size(); ++tensor)
-    if (arrays[tensor])
-      binder.setTensor(tensor, *arrays[tensor]);
-  return binder.run(nullptr);
-}
-
-Status Executor::State::checkBound() const {
-  for (size_t argument : weightArguments)
-    if (!isGiven[executable.arguments[argument]])
-      return Error("weights must be bound before a run, and ",
-                   describeArgument(executable, argument), " is not");
-  if (pendingTasks.empty())
-    return {};
-  for (size_t argument : weightArguments)
-    if (uint32_t tensor = executable.arguments[argument];
-        !arrays[tensor] && std::ranges::count(bindTasks[*pendingTasks.begin()].weights, tensor) > 0)
-      return Error(describeArgument(executable, argument),
-                   " must be bound again, because binding combines it with a weight that changed");
-  return Error("weights must be bound before a run, and the latest binding failed");
 }
 
 /// Puts each output in a donated input that the run is done with by then, or in its pool's memory.
@@ -284,7 +114,7 @@ Status Executor::State::placeOutputs(std::span<const size_t> donated) {
   spare.clear();
   for (size_t input : donated)
     if (uint32_t tensor = executable.arguments[runArguments[input]];
-        !isResult(tensor) && ArrayPool::isReusable(*arrays[tensor]))
+        executable.tensors[tensor].role == Role::Input && ArrayPool::isReusable(*arrays[tensor]))
       spare.push_back(tensor);
   for (auto &[tensor, pool] : outputPools) {
     auto donor = std::ranges::find_if(spare, [&](uint32_t input) {
@@ -303,7 +133,7 @@ Status Executor::State::placeOutputs(std::span<const size_t> donated) {
 }
 
 Status Executor::State::run(std::span<const Array> inputs, const RunOptions &options) {
-  MF_TRY(checkBound());
+  MF_TRY(binder->checkBound());
   MF_TRY(runtime::checkArguments(executable, platform, runArguments, inputs, "input"));
   for (size_t input : options.donate)
     if (input >= inputs.size())
@@ -321,13 +151,8 @@ Status Executor::State::run(std::span<const Array> inputs, const RunOptions &opt
   for (size_t input = 0; input < inputs.size(); ++input)
     if (roleOf(runArguments[input]) == Role::State && !inputs[input].isDonated())
       arrays[executable.arguments[runArguments[input]]] = inputs[input];
-  for (uint32_t tensor : executable.results) {
-    Role role = executable.tensors[tensor].role;
-    MF_ASSIGN(Array result, role == Role::Output || role == Role::State
-                                ? Expected<Array>(*arrays[tensor])
-                                : ArrayPool::share(*arrays[tensor], records));
-    staged.push_back(std::move(result));
-  }
+  for (uint32_t tensor : executable.results)
+    staged.push_back(*arrays[tensor]);
   return {};
 }
 
@@ -348,7 +173,7 @@ const Executable &Executor::executable() const { return state->executable; }
 
 Status Executor::bind(std::span<const Array> weights) {
   std::scoped_lock lock(state->mutex);
-  return state->bind(state->weightArguments, weights);
+  return state->bind(state->binder->weightArguments(), weights);
 }
 
 Status Executor::bindArguments(const std::map<size_t, Array> &weights) {

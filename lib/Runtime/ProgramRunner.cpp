@@ -27,12 +27,18 @@ Expected<ProgramRunner> ProgramRunner::create(const Platform &platform,
 }
 
 void ProgramRunner::setTensor(uint32_t tensor, const Array &array) {
-  if (!uses(tensor))
+  if (!spans[tensor].isUsed())
     return;
   // An address that is left alone stays in the cache of the device's thread.
   for (size_t index = 0; index < devices.size(); ++index)
     if (void *address = array.data(devices[index]); memory[index].tensors[tensor] != address)
       memory[index].tensors[tensor] = address;
+}
+
+void ProgramRunner::setTensors(std::span<const std::optional<Array>> arrays) {
+  for (uint32_t tensor = 0; tensor < arrays.size(); ++tensor)
+    if (arrays[tensor])
+      setTensor(tensor, *arrays[tensor]);
 }
 
 std::map<DeviceId, int64_t> ProgramRunner::receivedBytes() const {

@@ -21,9 +21,10 @@ public:
 
   /// When the steps of the local devices touch `tensor`.
   const Span &spanOf(uint32_t tensor) const { return spans[tensor]; }
-  bool uses(uint32_t tensor) const { return spans[tensor].isUsed(); }
   /// Makes later runs find `tensor` in `array`, which the caller keeps alive.
   void setTensor(uint32_t tensor, const Array &array);
+  /// The same for each of `arrays`, which is by tensor, that is there.
+  void setTensors(std::span<const std::optional<Array>> arrays);
   Status run(Trace *trace) { return loaded->run(memory, trace); }
   std::map<DeviceId, int64_t> receivedBytes() const;
 
