@@ -22,6 +22,14 @@ runtime::ArrayDescription::create(const Platform &platform, const TensorLayout &
   return description;
 }
 
+Expected<HostTensor> runtime::viewShard(const Array &array, DeviceId device) {
+  if (!array.platform().backend().sharesHostMemory())
+    return array.readShard(device);
+  MF_ASSIGN(Array held, array.share());
+  return HostTensor::view(held.layout().type, held.layout().boxOn(device)->shape(),
+                          held.data(device), {}, std::make_shared<Array>(held));
+}
+
 namespace {
 
 /// Memory without shards.
@@ -71,20 +79,12 @@ Status writeShard(const Array &array, DeviceId device, const HostTensor &shard) 
   return backend.upload(device, array.data(device), dense.data(), dense.bytes());
 }
 
-/// The shard itself if the host can read it, or else a copy.
-Expected<HostTensor> viewShard(const Array &array, DeviceId device) {
-  if (!array.platform().backend().sharesHostMemory())
-    return array.readShard(device);
-  return HostTensor::view(array.layout().type, array.layout().boxOn(device)->shape(),
-                          array.data(device));
-}
-
 /// Fills `part` from the shards of `devices`, which hold its addends in order.
 Status assemblePart(const Array &array, HostTensor part, const std::vector<DeviceId> &devices) {
   std::vector<HostTensor> shards;
   std::vector<const std::byte *> addends;
   for (DeviceId device : devices) {
-    MF_ASSIGN(HostTensor shard, viewShard(array, device));
+    MF_ASSIGN(HostTensor shard, runtime::viewShard(array, device));
     addends.push_back(shard.data());
     shards.push_back(std::move(shard));
   }

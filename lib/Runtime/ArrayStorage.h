@@ -27,6 +27,9 @@ struct ArrayDescription {
   std::vector<DeviceId> devices;
 };
 
+/// The shard of the local `device` itself if the host can read it, or else a dense copy.
+Expected<HostTensor> viewShard(const Array &array, DeviceId device);
+
 } // namespace runtime
 
 /// Copies of an Array have the same Storage. `Array::share` makes another, with the same memory.

@@ -1,5 +1,6 @@
 #include "meshfuse/Runtime/Gather.h"
 
+#include "ArrayStorage.h"
 #include "Hash.h"
 #include "meshfuse/Runtime/MpiGroup.h"
 
@@ -18,14 +19,8 @@ DeviceId firstReplicaOf(const Sharding &sharding, DeviceId device) {
 }
 
 Expected<int64_t> hashShard(const Array &array, DeviceId device) {
-  auto hash = [&](const void *data) {
-    size_t bytes = array.layout().bytesOn(device);
-    return static_cast<int64_t>(runtime::hashOf({static_cast<const std::byte *>(data), bytes}));
-  };
-  if (array.platform().target() == Target::CPU)
-    return hash(array.data(device));
-  MF_ASSIGN(HostTensor shard, array.readShard(device));
-  return hash(shard.data());
+  MF_ASSIGN(HostTensor shard, runtime::viewShard(array, device));
+  return static_cast<int64_t>(runtime::hashOf(std::span(shard.data(), shard.bytes())));
 }
 
 using Shards = std::map<DeviceId, HostTensor>;

@@ -5,6 +5,7 @@
 
 #include "meshfuse/Runtime/Checkpoint.h"
 
+#include "ArrayStorage.h"
 #include "Checkpoint/Folder.h"
 #include "Hash.h"
 #include "StoredTensor.h"
@@ -171,20 +172,12 @@ Expected<std::string> Plan::addAll(const Arrays &arrays) {
   return std::to_string(hashOf(std::as_bytes(std::span(text))));
 }
 
-Expected<HostTensor> contentsOf(const Shard &shard) {
-  const TensorLayout &layout = shard.array.layout();
-  if (shard.array.platform().target() != Target::CPU)
-    return shard.array.readShard(shard.device);
-  return HostTensor::view(layout.type, layout.boxOn(shard.device)->shape(),
-                          shard.array.data(shard.device));
-}
-
 Expected<std::string> Plan::writeOwnFiles(const std::filesystem::path &folder) {
   std::string checksums;
   for (const std::vector<Shard> &file : writers[savers.rank()].files) {
     std::map<std::string, HostTensor> tensors;
     for (const Shard &shard : file) {
-      MF_ASSIGN(HostTensor contents, contentsOf(shard));
+      MF_ASSIGN(HostTensor contents, viewShard(shard.array, shard.device));
       for (int64_t block = 0; block < countBlocks(contents.bytes()); ++block)
         checksums += checksumOfBlock(contents, block) + ' ';
       tensors.emplace(keyOf(shard.tensor, pieceOf(shard).box), std::move(contents));
