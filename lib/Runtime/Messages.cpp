@@ -2,6 +2,8 @@
 
 #include "Messages.h"
 
+#include "Blocks.h"
+
 #include <algorithm>
 #include <functional>
 #include <map>
@@ -84,11 +86,8 @@ private:
   }
 
   Region regionOf(const Box &box, const Shard &shard) const {
-    Region region = {{shard.space}, rowMajorStrides(shard.box.shape())};
-    for (size_t dim = 0; dim < box.dims.size(); ++dim)
-      region.first.offset +=
-          (box.dims[dim].begin - shard.box.dims[dim].begin) * region.strides[dim] * width;
-    return region;
+    std::vector<int64_t> strides = rowMajorStrides(shard.box.shape());
+    return {{shard.space, offsetWithin(shard.box, box, strides) * width}, strides};
   }
 
   Place reserve(int64_t bytes) {

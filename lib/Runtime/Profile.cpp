@@ -2,6 +2,8 @@
 
 #include "meshfuse/Runtime/Profile.h"
 
+#include "meshfuse/Support/Text.h"
+
 #include <algorithm>
 #include <iomanip>
 #include <utility>
@@ -97,19 +99,6 @@ TimeShares meanOf(const std::map<DeviceId, Sums> &sums, std::span<const DeviceId
   return mean;
 }
 
-/// "0-3,6".
-template <typename Number>
-std::string listOf(const std::vector<Number> &numbers) {
-  std::string text;
-  for (size_t first = 0, last = 0; first < numbers.size(); first = ++last) {
-    while (last + 1 < numbers.size() && numbers[last + 1] == numbers[last] + 1)
-      ++last;
-    text +=
-        concat(first ? "," : "", numbers[first], last > first ? concat('-', numbers[last]) : "");
-  }
-  return text;
-}
-
 void printRow(std::ostream &out, const std::string &stages, const std::string &devices,
               const TimeShares &shares, int64_t peakBytes) {
   out << '\n'
@@ -162,13 +151,15 @@ std::string toString(const Profile &profile) {
       << "stage  devices ";
   for (const char *title : {"forward", "backward", "comm.", "other", "idle (ms)", "peak MiB"})
     out << ' ' << std::setw(10) << title;
-  for (const StageProfile &stage : profile.stages)
-    printRow(out, concat(stage.stage), listOf(stage.devices), stage.seconds, stage.peakBytes);
+  for (const StageProfile &stage : profile.stages) {
+    std::vector<int64_t> devices(stage.devices.begin(), stage.devices.end());
+    printRow(out, concat(stage.stage), describeRanges(devices), stage.seconds, stage.peakBytes);
+  }
   // Where stages share a device, their rows do not show what it did.
   for (const DeviceProfile &device : profile.devices)
     if (device.stages.size() != 1)
-      printRow(out, device.stages.empty() ? "none" : listOf(device.stages), concat(device.device),
-               device.seconds, device.peakBytes);
+      printRow(out, device.stages.empty() ? "none" : describeRanges(device.stages),
+               concat(device.device), device.seconds, device.peakBytes);
   return out.str();
 }
 

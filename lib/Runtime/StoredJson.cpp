@@ -51,7 +51,7 @@ struct Proofreader final : json::json_sax_t {
   }
   bool key(std::string &name) override {
     if (!keys.back().insert(name).second)
-      fault = concat("has the key \"", name, "\" twice in one object");
+      fault = concat("has the key ", quote(name), " twice in one object");
     return fault.empty();
   }
   bool parse_error(size_t, const std::string &, const json::exception &error) override {

@@ -8,18 +8,32 @@ std::string countOf(int64_t count, const char *noun) {
   return concat(count, " ", noun, count == 1 ? "" : "s");
 }
 
-std::string describeDevices(const std::vector<int32_t> &devices) {
-  constexpr size_t kLongestDeviceList = 24;
+std::string describeSet(std::string_view noun, const std::set<int> &members) {
+  std::string text = concat(noun, members.size() == 1 ? "" : "s");
+  const char *separator = " ";
+  for (int member : members)
+    text += concat(std::exchange(separator, ", "), member);
+  return text;
+}
+
+std::string describeRanges(std::span<const int64_t> numbers, std::string_view separator,
+                           size_t longest) {
   std::string text;
-  for (size_t first = 0, last = 0; first < devices.size(); first = ++last) {
-    if (text.size() > kLongestDeviceList)
-      return concat(text, " and ", devices.size() - first, " more");
-    while (last + 1 < devices.size() && devices[last + 1] == devices[last] + 1)
+  for (size_t first = 0, last = 0; first < numbers.size(); first = ++last) {
+    if (text.size() > longest)
+      return concat(text, " and ", numbers.size() - first, " more");
+    while (last + 1 < numbers.size() && numbers[last + 1] == numbers[last] + 1)
       ++last;
-    text +=
-        concat(first ? ", " : "", devices[first], last > first ? concat("-", devices[last]) : "");
+    text += concat(first ? separator : "", numbers[first],
+                   last > first ? concat("-", numbers[last]) : "");
   }
   return text;
+}
+
+std::string describeDevices(const std::vector<int32_t> &devices) {
+  constexpr size_t kLongestDeviceList = 24;
+  return describeRanges(std::vector<int64_t>(devices.begin(), devices.end()), ", ",
+                        kLongestDeviceList);
 }
 
 std::string tabulate(const std::vector<TextRow> &rows) {

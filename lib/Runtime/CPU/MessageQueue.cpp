@@ -2,6 +2,7 @@
 
 #include "Host.h"
 #include "meshfuse/Runtime/ProcessGroup.h"
+#include "meshfuse/Support/Text.h"
 
 #include <algorithm>
 #include <cstring>

@@ -3,6 +3,7 @@
 #include "CPU/SharedMemoryPlan.h"
 #include "CPU/Tiles.h"
 #include "CPU/Transport.h"
+#include "meshfuse/Support/Text.h"
 
 #include <cstring>
 
@@ -133,15 +134,13 @@ private:
   }
 
   Error describeStall(size_t device, const Condition &condition, size_t latePeer) const {
-    std::string late = concat(devices[latePeer].device);
-    const char *noun = "device ";
+    std::set<DeviceId> late = {devices[latePeer].device};
     for (size_t peer : condition.devices)
-      if (peer > latePeer && !endpoints[peer].progress.hasReached(condition.mark)) {
-        late += concat(", ", devices[peer].device);
-        noun = "devices ";
-      }
+      if (!endpoints[peer].progress.hasReached(condition.mark))
+        late.insert(devices[peer].device);
     return Error("timed out after ", timeout.count(), " s in ", describeStep(*condition.step),
-                 ": device ", devices[device].device, " was waiting for ", noun, late);
+                 ": device ", devices[device].device, " was waiting for ",
+                 describeSet("device", late));
   }
 
   std::byte *inOutbox(size_t device, int64_t offset) {

@@ -1,8 +1,7 @@
 // The CUDA backend's entry: this process's GPUs, their memory, and the checks before a load.
 
 #include "CUDA/Code.h"
-
-#include <algorithm>
+#include "meshfuse/Support/Memory.h"
 
 namespace meshfuse::runtime {
 namespace cuda {
@@ -18,8 +17,6 @@ public:
   bool sharesHostMemory() const override { return false; }
 
   Status checkCapacity(const std::map<DeviceId, int64_t> &bytes) override {
-    // Far above any GPU, and far below overflow.
-    constexpr int64_t kCeiling = int64_t{1} << 61;
     std::vector<DeviceId> devices;
     for (const auto &entry : bytes)
       devices.push_back(entry.first);
@@ -27,7 +24,7 @@ public:
     std::map<const Gpu *, int64_t> totals;
     for (auto [device, demand] : bytes) {
       MF_ASSIGN(const Gpu *gpu, open(device));
-      totals[gpu] = std::min(kCeiling, totals[gpu] + demand);
+      totals[gpu] = addSizes(totals[gpu], demand);
     }
     for (auto [gpu, total] : totals) {
       Gpu::Scope scope(*gpu);

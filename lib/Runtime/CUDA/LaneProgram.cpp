@@ -3,7 +3,7 @@
 #include "CUDA/LaneProgram.h"
 
 #include "CUDA/Communicators.h"
-#include "MPI/Channel.h"
+#include "meshfuse/Support/Text.h"
 
 #include <algorithm>
 #include <nvtx3/nvToolsExt.h>

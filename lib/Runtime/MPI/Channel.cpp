@@ -35,12 +35,4 @@ Expected<bool> pollUntil(Seconds timeout, bool maySpin,
   }
 }
 
-std::string describeSet(std::string_view noun, const std::set<int> &members) {
-  std::string text = concat(noun, members.size() == 1 ? "" : "s");
-  const char *separator = " ";
-  for (int member : members)
-    text += concat(std::exchange(separator, ", "), member);
-  return text;
-}
-
 } // namespace meshfuse::runtime

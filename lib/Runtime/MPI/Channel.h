@@ -8,7 +8,6 @@
 #include <chrono>
 #include <functional>
 #include <memory>
-#include <set>
 #include <span>
 #include <vector>
 
@@ -51,9 +50,6 @@ Expected<std::unique_ptr<Channel>> openMpi(std::optional<int> communicator);
 /// to sleep until a message comes, so this spins if it may, and then takes ever longer naps.
 Expected<bool> pollUntil(Seconds timeout, bool maySpin,
                          const std::function<Expected<bool>()> &poll);
-
-/// "rank 1", "ranks 1, 3".
-std::string describeSet(std::string_view noun, const std::set<int> &members);
 
 } // namespace meshfuse::runtime
 

@@ -4,6 +4,7 @@
 
 #include "MPI/Channel.h"
 #include "meshfuse/Runtime/Platform.h"
+#include "meshfuse/Support/Text.h"
 
 #include <algorithm>
 #include <array>
@@ -114,7 +115,7 @@ Status MpiGroup::exchange(std::span<const Parcel> sends, std::span<const Parcel>
     return {};
   abandon();
   return Error("timed out after ", options.timeout.count(), " s while ", purpose, ": rank ", rank(),
-               " was waiting for ", runtime::describeSet("rank", late));
+               " was waiting for ", describeSet("rank", late));
 }
 
 Expected<std::vector<std::string>> MpiGroup::allGather(const std::string &message,
