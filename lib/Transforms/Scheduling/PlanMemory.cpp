@@ -15,7 +15,8 @@ namespace meshfuse {
 
 namespace {
 
-/// What wide loads and the libraries like best.
+/// What wide loads and the libraries like best. The passes cannot see an executable's
+/// kScratchAlignment, which its verifier demands of every offset, so this must be a multiple of it.
 constexpr int64_t kAlignment = 256;
 
 /// Gives `operand` a copy of its value, made just before its op.

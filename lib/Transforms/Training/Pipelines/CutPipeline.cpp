@@ -6,6 +6,7 @@
 #include "Training/Pipelines/FinalReductions.h"
 #include "Training/Pipelines/PipelineFunction.h"
 #include "Training/Pipelines/Samples.h"
+#include "Training/Stages/Stages.h"
 
 #include "meshfuse/Dialect/Training.h"
 
@@ -19,14 +20,11 @@ namespace meshfuse {
 namespace {
 
 TaskTable describeTasks(const Chain &chain, const PipelineSettings &settings,
-                        const MeshTable &meshes) {
+                        const StageMeshes &stages) {
   TaskTable tasks;
-  tasks.stageCount = std::max<size_t>(settings.stages.size(), 1);
+  tasks.stageCount = std::max<int64_t>(stages.size(), 1);
   tasks.recomputed = settings.recompute;
-  for (FlatSymbolRefAttr stage : settings.stages)
-    for (const auto &[name, mesh] : meshes.getMeshes())
-      if (name == stage.getAttr())
-        tasks.meshes.push_back(mesh);
+  llvm::append_range(tasks.meshes, llvm::make_pointee_range(stages.getMeshes()));
   for (func::FuncOp body : chain.bodies)
     for (Operation &op : body.getOps())
       tasks.hasBackward |= isBackward(op.getLoc());
@@ -51,7 +49,7 @@ LogicalResult cut(ModuleOp module, const Chain &chain, SymbolTable &symbols) {
   if (failed(settings))
     return failure();
   MeshTable meshes(module);
-  TaskTable tasks = describeTasks(chain, *settings, meshes);
+  TaskTable tasks = describeTasks(chain, *settings, StageMeshes(module, meshes));
   ArrayRef<int64_t> samples = getSamples(module);
   PipelineShape shape =
       getShape(samples.empty() ? std::ssize(chain.calls) : samples.back() + 1, tasks);

@@ -15,6 +15,8 @@ public:
   StageMeshes(mlir::ModuleOp module, const MeshTable &table);
 
   int64_t size() const { return std::ssize(meshes); }
+  /// By stage. Empty if the program lists no stages.
+  llvm::ArrayRef<const Mesh *> getMeshes() const { return meshes; }
   /// Null if `op` has no stage. Stages with equal meshes give the same address.
   const Mesh *findMesh(mlir::Operation *op) const;
   /// The first stage, from `first` on, that runs on `mesh`.
