@@ -2,6 +2,8 @@
 
 #include "Training/Gradients/Rules.h"
 
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
 using namespace mlir;
 
 namespace meshfuse {
@@ -37,9 +39,7 @@ Gradients differentiateBroadcast(BroadcastOp op, GradientBuilder &build) {
 }
 
 Gradients differentiateTranspose(TransposeOp op, GradientBuilder &build) {
-  SmallVector<int64_t> inverse(op.getDims().size());
-  for (auto [to, from] : llvm::enumerate(op.getDims()))
-    inverse[from] = static_cast<int64_t>(to);
+  SmallVector<int64_t> inverse = invertPermutationVector(op.getDims());
   Value g = build.getGradient();
   return {build.create<TransposeOp>(withShape(g, shapeOf(op.getInput())), g, inverse)};
 }

@@ -5,6 +5,8 @@
 
 #include "Training/Gradients/Shifts.h"
 
+#include "Training/Gradients/Rules.h"
+
 #include <set>
 
 using namespace mlir;
@@ -68,9 +70,7 @@ std::optional<Change> followRows(Operation *op, const Change &change) {
   auto reduce = dyn_cast<ReduceOp>(op);
   if (!reduce || reduce.getKind() != Combiner::Sum || change.kind != Kind::Scaled)
     return std::nullopt;
-  SmallVector<int64_t> kept = getDims(input);
-  llvm::erase_if(kept, [&](int64_t dim) { return llvm::is_contained(reduce.getDims(), dim); });
-  return moveRows(change, kept, getDims(result));
+  return moveRows(change, getOtherDims(shapeOf(input).size(), reduce.getDims()), getDims(result));
 }
 
 /// The change of the one result of `op`; none if it is of neither kind.

@@ -2,6 +2,7 @@
 
 #include "Training/Pipelines/PipelineFunction.h"
 
+#include "Aliases.h"
 #include "PassSupport.h"
 #include "Training/Pipelines/Samples.h"
 
@@ -54,11 +55,10 @@ public:
   CallOp finish(SymbolTable &symbols) {
     func::ReturnOp::create(builder, function.getLoc(), accumulators);
     updateFunctionType(function);
-    SmallVector<DictionaryAttr> attributes(operands.size());
-    for (size_t index : llvm::seq(accumulators.size()))
-      attributes[index] = builder.getDictionaryAttr(builder.getNamedAttr(
-          attr::kAlias, builder.getI64IntegerAttr(static_cast<int64_t>(index))));
-    function.setAllArgAttrs(attributes);
+    Aliases aliases;
+    for (unsigned index = 0; index < accumulators.size(); ++index)
+      aliases.emplace_back(index, index);
+    addAliases(function, aliases);
     CallOp last = chain.calls.back();
     symbols.insert(function, last->getParentOp()->getIterator());
 
