@@ -5,6 +5,7 @@
 #include "Program/Decompose.h"
 #include "Training/Gradients/LossTail.h"
 #include "Training/Gradients/StopGradients.h"
+#include "Training/Microbatches/BatchAnalysis.h"
 #include "meshfuse/Dialect/Training.h"
 
 #include "mlir/IR/TypeUtilities.h"
@@ -100,6 +101,29 @@ void returnGradients(func::FuncOp main, ArrayRef<BlockArgument> parameters,
   main.setAllResultAttrs(results);
 }
 
+/// The number of rows of the first batch argument; 0 if there is none.
+int64_t getBatchSize(func::FuncOp main) {
+  for (BlockArgument argument : main.getArguments())
+    if (std::optional<BatchDim> at = getBatchDim(argument);
+        at && at->dim < shapeOf(argument).size())
+      return shapeOf(argument)[at->dim];
+  return 0;
+}
+
+/// Micro-batches can split a fused gradient of attention only along its keys' batch or heads. Where
+/// neither can hold the `rows`, all rows share the keys, as of a learned memory, and only the op's
+/// parts can leave their sums in accumulators.
+void decomposeGradientsOfSharedKeys(ModuleOp module, int64_t rows) {
+  module.walk([&](AttentionGradientOp op) {
+    ArrayRef<int64_t> keys = shapeOf(op.getKey());
+    if (rows == 0 || keys[0] % rows == 0 || keys[2] % rows == 0)
+      return;
+    OpBuilder builder(op);
+    op->replaceAllUsesWith(op.decompose(builder));
+    op.erase();
+  });
+}
+
 LogicalResult differentiate(ModuleOp module, func::FuncOp main) {
   SmallVector<BlockArgument> parameters = listTrainable(main);
   SmallVector<Role> roles(main.getNumArguments(), Role::Constant);
@@ -124,6 +148,8 @@ LogicalResult differentiate(ModuleOp module, func::FuncOp main) {
   returnGradients(main, parameters, *gradients);
   eraseDeadOps(main);
   eraseUncalledFunctions(module);
+  if (pipeline->microbatches > 1)
+    decomposeGradientsOfSharedKeys(module, getBatchSize(main));
   return success();
 }
 
