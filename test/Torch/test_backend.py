@@ -14,7 +14,12 @@ from meshfuse.torch import storage
 
 MESH = mf.Mesh({"tp": 2})
 ROWS, COLUMNS = MESH.shard("tp", None), MESH.shard(None, "tp")
-X = torch.randn(3, 4)
+X = torch.randn(3, 4, generator=torch.Generator().manual_seed(0))
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
 
 
 @pytest.fixture(autouse=True)

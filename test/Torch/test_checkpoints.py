@@ -11,7 +11,12 @@ import meshfuse as mf
 import meshfuse.torch
 
 MESH = mf.Mesh({"tp": 2})
-X = torch.randn(3, 4)
+X = torch.randn(3, 4, generator=torch.Generator().manual_seed(0))
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
 
 
 def on_meta(make, *arguments):

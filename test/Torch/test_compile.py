@@ -17,6 +17,11 @@ ROWS, COLUMNS, WHOLE = MESH.shard("tp", None), MESH.shard(None, "tp"), MESH.repl
 X, Y = torch.randn(2, 5, 8, generator=torch.Generator().manual_seed(0))
 
 
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
 def assert_same(got, want):
     torch.testing.assert_close(to_torch(got), want, rtol=1e-5, atol=1e-6)
 
@@ -175,6 +180,21 @@ def test_a_weight_that_a_later_program_changes_does_not_go_stale():
     exe = mf.torch.compile(Running(), (X, False), in_shardings=[COLUMNS, None])
     for record in (False, True, False, True, False):
         assert_same(exe(X, record), eager(X, record))
+
+
+def test_the_mode_of_an_inner_module_is_followed():
+    norm = nn.BatchNorm1d(8, momentum=0)
+    module = nn.Sequential(nn.Sequential(norm)).eval()
+    exe = mf.torch.compile(module, X)
+    for is_training in (True, False):
+        norm.train(is_training)
+        assert_same(exe(X), module(X))
+
+
+def test_huge_indices_do_not_wrap_around_into_range():
+    inputs = X, torch.tensor([2**62, -(2**62), -1]), torch.tensor([1, 1, 1])
+    exe = mf.torch.compile(lambda x, rows, columns: x[rows, columns], inputs)
+    assert exe(*inputs).numpy().tolist() == [0, 0, X[-1, 1].item()]
 
 
 class Delay(nn.Module):

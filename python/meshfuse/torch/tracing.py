@@ -31,6 +31,7 @@ from .names import Slot, find_owner, find_slots, group_tied, identity, named_ten
 # An export changes state that the whole of PyTorch shares.
 _EXPORTING = threading.RLock()
 _REQUIRES_GRAD = operator.attrgetter("requires_grad")
+_TRAINING = operator.attrgetter("training")
 
 
 class Input(NamedTuple):
@@ -217,13 +218,17 @@ class Traced:
         return Call(self._signature, args, kwargs, self._defaults)
 
     def key(self, call: Call) -> Hashable:
-        """Equal for calls that have the same graph."""
-        return call.key, self.owner.training, *(x.training for x in self.owner.children())
+        """Equal for calls that have the same graph. Every call computes it."""
+        return call.key, *map(_TRAINING, self._modules)
 
     def training_key(self, call: Call) -> Hashable:
         """Equal for calls whose losses have the same graph. Every step computes it."""
         numbers, parameters = self._parts
         return call.key, *numbers.read(), *map(_REQUIRES_GRAD, parameters)
+
+    @functools.cached_property
+    def _modules(self) -> list[torch.nn.Module]:
+        return list(self.owner.modules())
 
     @functools.cached_property
     def _parts(self) -> tuple[_Numbers, list[torch.Tensor]]:

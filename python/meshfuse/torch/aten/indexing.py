@@ -168,10 +168,17 @@ def _counts_rows(key: Value, x: Value, shape: tuple[int, ...]) -> bool:
     return key.ndim == 1 and key.made_by("iota") is not None
 
 
+def confine(indices: Value, size: int) -> Value:
+    """`indices` with -1 for each that is out of range, so that none can wrap around into it."""
+    return ops.where((indices >= 0) & (indices < size), indices, -1)
+
+
 def _flat_indices(keys: Sequence[tuple[Value, int]]) -> Value:
     """Row-major positions from indices, which may be negative, into dimensions of these sizes."""
     wide = [(key.astype(DType.I64), size) for key, size in keys]
-    (flat, _), *rest = [(ops.where(key < 0, key + size, key), size) for key, size in wide]
+    (flat, rows), *rest = [(ops.where(key < 0, key + size, key), size) for key, size in wide]
+    if rest:
+        flat = confine(flat, rows)
     for key, size in rest:
         # An index out of range must not land in the next row.
         flat = ops.where((key >= 0) & (key < size), flat * size + key, -1)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import torch
 
 from ...builder import DType, Value, ops
+from .indexing import confine
 from .reductions import reduced_dims
 from .registry import Call, Refused, translates
 from .tensors import TORCH_DTYPES
@@ -154,7 +155,8 @@ def _pick(log_p: Value, target: Value, weight: Value | None, ignored: int) -> tu
     if log_p.builder.has_trainable:
         # This gradient fuses with that of the softmax, where a look-up's would be a large scatter.
         classes = log_p.builder.iota(log_p.shape, -1, DType.I32)
-        is_target = classes == ops.spread(target.astype(DType.I32), log_p, -1)
+        labels = confine(target, log_p.shape[-1]).astype(DType.I32)
+        is_target = classes == ops.spread(labels, log_p, -1)
         losses = -ops.where(is_target, log_p, 0).sum(-1)
     else:
         losses = -ops.gather(log_p, target, -1, batch=target.ndim)
