@@ -100,7 +100,8 @@ def test_the_memory_limit_outlasts_the_plan():
     limit = max(device["peak_bytes"] for device in free.report["devices"])
     limited = make(None, memory_limit=limit, **options)
     step = limited.executable
-    assert limited.rebalance(profile_with(limited, 1, 9)) is None
+    with pytest.warns(mf.CompileWarning, match="stay unbalanced.*memory_limit"):
+        assert limited.rebalance(profile_with(limited, 1, 9)) is None
     change = free.rebalance(profile_with(free, 1, 9))
     with pytest.raises(mf.DoesNotFitError, match="memory_limit") as refusal:
         limited.replan(stages=change.stages)

@@ -230,6 +230,70 @@ def test_names_must_be_strings(wrong):
         mf.torch.Trainer(Annealed(), X, optimizer=SGD, **wrong)
 
 
+def test_buffers_may_have_the_names_of_results():
+    class Logged(nn.Linear):
+        def __init__(self):
+            super().__init__(4, 2)
+            self.loss, self.gradient_norm = nn.Buffer(torch.ones(())), nn.Buffer(torch.ones(()))
+
+        def forward(self, x):
+            loss = super().forward(x).square().mean()
+            self.loss += loss.detach()
+            self.gradient_norm += 1
+            return loss
+
+    torch.manual_seed(0)
+    module = Logged()
+    trainer = mf.torch.Trainer(module, X, optimizer=SGD)
+    gpt.assert_trains_alike(trainer, [(X,)] * 2, gpt.train_in_torch(module, SGD, [(X,)] * 2))
+    assert trainer.gradient_norm is None
+
+
+class Shifted(nn.Module):
+    """As a language model does, it leaves out its first label, and ignores its last row."""
+
+    def __init__(self):
+        super().__init__()
+        self.scores = nn.Parameter(X.clone())
+
+    def forward(self, labels):
+        return F.cross_entropy(self.scores, F.pad(labels, (0, 1), value=-100)[1:], reduction="sum")
+
+
+def test_labels_out_of_range_are_refused_or_on_the_devices_add_nothing():
+    module, good = Shifted(), torch.tensor([9, 3, -100])
+    trainer = mf.torch.Trainer(module, good, optimizer=SGD)
+    loss = module(good)
+    loss.backward()
+    for label in (4, -1, 2**32 + 3, 3 - 2**32):
+        bad = torch.tensor([0, 3, label])
+        for given in (bad, bad.numpy()):
+            with pytest.raises(mf.ArgumentError, match=rf"py:\d+: the label {label} .* 0 to 3 "):
+                trainer.step(given)
+        array = mf.distribute(bad, mf.Mesh({}).replicated(1))
+        assert trainer.accumulate(array) == pytest.approx(loss.item(), 1e-5)
+        torch.testing.assert_close(trainer.gradients()["scores"], module.scores.grad)
+        trainer.zero_grad()
+    assert trainer.steps == 0
+    assert trainer.step(good) == pytest.approx(loss.item(), 1e-5)
+
+
+@pytest.mark.parametrize("shape", [(1, 3, 4), (3, 1, 4)], ids=["queries", "heads"])
+def test_micro_batches_of_rows_that_attend_to_the_same_keys(shape):
+    class Memory(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.gain, self.slots = nn.Parameter(X[0].clone()), nn.Parameter(X.T.reshape(1, 3, 4))
+
+        def forward(self, x):
+            query = (x * self.gain).reshape(shape)
+            return F.scaled_dot_product_attention(query, self.slots, self.slots).square().mean()
+
+    module = Memory()
+    trainer = mf.torch.Trainer(module, X, optimizer=SGD, microbatches=2)
+    gpt.assert_trains_alike(trainer, [(X,)] * 2, gpt.train_in_torch(module, SGD, [(X,)] * 2))
+
+
 def test_the_result_must_be_a_loss():
     with pytest.raises(mf.ArgumentError, match=r"returns torch.float32 of the shape \(3, 2\)"):
         mf.torch.Trainer(nn.Linear(4, 2), X, optimizer=SGD)

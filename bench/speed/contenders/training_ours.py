@@ -43,7 +43,7 @@ def make_trainer(case: TrainingCase) -> tuple[mf.torch.Trainer, list[tuple[torch
 
 def prepare_predicted(case: TrainingCase) -> Entry:
     """As in `predicted`. A first trainer loads what PyTorch needs to trace, and is dropped."""
-    text = make_trainer(case)[0]._first.source.builder.text()
+    text = make_trainer(case)[0]._kinds.first.source.builder.text()
     baseline = anonymous_bytes()
     trainer, batches = make_trainer(case)
     return training.enter(trainer.step, batches, baseline, {"program": text})

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 
 import torch
 
@@ -105,9 +105,12 @@ class ModuleTensors:
         saved = (name for name in self._tensors if name in self._saved)
         return {name: first[self.by_name[name]] for name in saved if self.by_name[name].has_value}
 
-    def read(self) -> dict[str, torch.Tensor]:
-        """The module's `state_dict`, with the values that programs use."""
-        names = [n for n, x in self.by_name.items() if n in self._saved and x.has_value]
+    def read(self, fetch: Callable[[str], torch.Tensor] | None = None) -> dict[str, torch.Tensor]:
+        """The module's `state_dict`, with the values that programs use, or that `fetch` gives."""
+        names = self.first_names()
         # Under mpirun each read is a collective, so all processes must take the same order.
-        copies = {x: x.read() for x in dict.fromkeys(self.by_name[name] for name in names)}
-        return {name: copies[self.by_name[name]] for name in names}
+        copies = {
+            name: fetch(name) if fetch else self.by_name[name].read()
+            for name in dict.fromkeys(names.values())
+        }
+        return {alias: copies[name] for alias, name in names.items()}

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import torch
 
 from ...builder import DType, Value, ops
 from ...builder.checks import resized
+from .host import evaluate, find_cone
 from .randomness import drop
 from .registry import Call, translates
 
@@ -124,8 +124,11 @@ def _causal_reach(call: Call, queries: int, keys: int) -> int | None:
     Models build such masks from `arange`, and saying `causal` lets kernels skip the hidden half.
     """
     node = (*call.node.args, None)[_MASK_ARGUMENT]
-    mask = _evaluate(node) if isinstance(node, torch.fx.Node) else None
-    if mask is None or mask.numel() == 0 or queries == 0 or keys == 0:
+    cone = find_cone(node) if isinstance(node, torch.fx.Node) else None
+    if cone is None or any(each.op == "placeholder" for each in cone):
+        return None
+    mask = evaluate(cone, {})
+    if mask.numel() == 0 or queries == 0 or keys == 0:
         return None
     if mask.dtype != torch.bool:
         if not ((mask == 0) | (mask == -math.inf)).all():
@@ -135,23 +138,3 @@ def _causal_reach(call: Call, queries: int, keys: int) -> int | None:
     reach = int(mask.flatten(0, -2)[0].sum()) - 1
     causal = torch.ones(queries, keys, dtype=torch.bool).tril(reach)
     return reach if (mask == causal).all() else None
-
-
-def _evaluate(node: torch.fx.Node) -> Any:
-    """The node's value if no input of the graph affects it, and otherwise None."""
-    cone, pending = {node}, [node]
-    while pending:
-        each = pending.pop()
-        is_random = torch.Tag.nondeterministic_seeded in getattr(each.target, "tags", ())
-        if each.op != "call_function" or is_random:
-            return None
-        fresh = set(each.all_input_nodes) - cone
-        cone |= fresh
-        pending += fresh
-    known: dict[torch.fx.Node, Any] = {}
-    for each in sorted(cone):
-        args, kwargs = torch.fx.node.map_arg((each.args, each.kwargs), known.__getitem__)
-        if "device" in kwargs:
-            kwargs = {**kwargs, "device": "cpu"}
-        known[each] = each.target(*args, **kwargs)
-    return known[node]

@@ -145,7 +145,7 @@ class _Walk:
             return
         example = node.meta["val"]
         _check_static(example)
-        args, kwargs = _bind(node.target, args, kwargs)
+        args, kwargs = bind(node.target, args, kwargs)
         call = Call(self.builder, node, self.next_key)
         result = TRANSLATIONS[node.target](call, *args, **kwargs)
         self.values[node] = self._conform(example, result)
@@ -172,7 +172,9 @@ def _check_static(example: Any) -> None:
             raise Refused("the shape of its result is not known until it runs")
 
 
-def _bind(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+def bind(
+    op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> tuple[list[Any], dict[str, Any]]:
     """Every argument of the schema, by position unless it is only a keyword."""
     positional, keywords = list(args), {}
     for argument in op._schema.arguments[len(args) :]:

@@ -10,6 +10,8 @@ from ...executable import Executable
 from ...host import TensorLike
 from .state import State
 
+LEARNING_RATE, SCALE = "optimizer.lr", "optimizer.scale"
+
 
 class Program:
     """`given` names the arguments that each run is passed. The others come from `state`."""
@@ -19,7 +21,8 @@ class Program:
         self.stored = [x for x in executable.arguments if x.name not in given]
         self._state = state
         self._inputs = [x.name for x in executable.arguments if x.role == "input"]
-        self._results = {x.name: index for index, x in enumerate(executable.results)}
+        # New state has its tensor's name, and a module may call a buffer "loss".
+        self._results = {x.name: i for i, x in enumerate(executable.results) if x.role != "state"}
         self._arrays: dict[str, Array] = {}
         self._version: object = None
 

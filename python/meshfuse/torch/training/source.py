@@ -13,7 +13,7 @@ import torch
 
 from ...builder import Builder, DType, Value
 from ...errors import ArgumentError, CompileError
-from ...mesh import Mesh, Sharding
+from ...mesh import Sharding
 from .. import aten
 from ..calls import Call
 from ..names import group_tied, named_tensors, suggest
@@ -68,7 +68,6 @@ class Source:
     trainable: dict[str, DType]
     examples: int
     """The size of the batch."""
-    stages: Sequence[Mesh]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,7 +100,7 @@ class Recipe:
         for buffer, value in results.items():
             builder.update(values[buffer], value.astype(values[buffer].dtype))
         trainable = {name: values[name].dtype for name in graph.reads if name in graph.trainable}
-        return Source(builder, inputs, trainable, examples, self.pipeline.meshes)
+        return Source(builder, inputs, trainable, examples)
 
     def _split_batch(
         self, graph: Graph, placement: Placement, batch_dims: Sequence[int | None]

@@ -130,13 +130,8 @@ class State:
         return self.tensors.by_name[key.name].read()
 
     def state_dict(self) -> dict[str, torch.Tensor]:
-        names = self.tensors.first_names()
-        # Under mpirun each read is a collective, so all processes must take the same order.
-        copies = {
-            name: self._read(Key(name)).to(self.tensors.by_name[name].dtype)
-            for name in dict.fromkeys(names.values())
-        }
-        return {alias: copies[name] for alias, name in names.items()}
+        by_name = self.tensors.by_name
+        return self.tensors.read(lambda name: self._read(Key(name)).to(by_name[name].dtype))
 
     def gradients(self, names: Iterable[str]) -> dict[str, torch.Tensor]:
         return {name: self._read(Key(name, _GRADIENT)) for name in names}

@@ -1,21 +1,20 @@
-"""The trainer: a module's steps, compiled for each kind of batch, over one state."""
+"""The trainer: runs the steps of `kinds` over a `state`, and counts them."""
 
 from __future__ import annotations
 
-import dataclasses
 import itertools
 import os
 import threading
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Sized
-from typing import Any, NamedTuple
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
+from typing import Any
 
 import numpy as np
 import torch
 
 from ...builder.settings import TrainingProgram, check_integer, training_settings
 from ...checkpoint import Checkpoint, save_checkpoint
-from ...compiler import compile
-from ...errors import ArgumentError, DoesNotFitError, FileError
+from ...errors import ArgumentError, CompileWarning, DoesNotFitError, FileError
 from ...executable import Executable
 from ...host import TensorLike
 from ...mesh import Mesh, Sharding
@@ -27,31 +26,23 @@ from ...plan.strategies import Strategy
 from ...platform import Target, platform_of, process_index
 from ...profiles import Profile
 from .. import model
-from ..calls import Call, split_example
+from ..calls import split_example
 from ..checkpoints import CheckpointLike
 from ..convert import for_devices
 from ..planning import Request, choose, require_fit
 from ..stages import BatchDims, Pipeline, StagesLike
 from ..tensors import ModuleTensors
-from ..tracing import Graph, Traced, Training
-from .program import Program
+from ..tracing import Traced
+from .history import History
+from .kinds import Compilation, Kinds
+from .program import LEARNING_RATE, SCALE, Program
 from .progress import Progress, StepProfile
 from .rebalance import Rebalancing, check_thresholds, propose, require_stages
-from .source import RANDOM_KEY, Recipe, Source, match_no_decay, random_key, to_compute_dtype
+from .source import RANDOM_KEY, Recipe, match_no_decay, random_key, to_compute_dtype
 from .state import State
 
-_LR, _SCALE = "optimizer.lr", "optimizer.scale"
 _REPLANNED = "stages", "microbatches", "schedule", "recompute"
 _MOST = (1 << 63) - 1
-
-
-class _Kind(NamedTuple):
-    """What has been built for one kind of batch."""
-
-    call: Call
-    graph: Graph
-    source: Source
-    programs: dict[TrainingProgram, Program]
 
 
 class Trainer:
@@ -98,19 +89,17 @@ class Trainer:
         request = Request(
             mesh, strategy, plan, memory_limit, min_shard_size, cluster, search_options
         )
-        self._optimizer, self._options = optimizer, options
+        platform = platform_of(target)
+        training: dict[str, Any]
+        training = {"optimizer": optimizer, "clip_norm": clip_norm, "data_axis": data_axis}
         self._memory_limit = to_limit(memory_limit)
-        self._settings: dict[str, Any] = {"clip_norm": clip_norm, "data_axis": data_axis}
         self._traced = module if isinstance(module, Traced) else Traced(module)
-        self._platform = platform_of(target)
         self._lock = threading.RLock()
-        self._kinds: dict[Hashable, _Kind] = {}
-        self._written: set[str] = set()
-        self._last_run: Program | None = None
-        self.lr = optimizer.lr
-        self._seed = check_integer("seed", seed, -_MOST - 1, 2 * _MOST + 1)
-        self._steps = self._calls = 0
-        self._has_gradients = self._has_unapplied = False
+        self._history = History(
+            optimizer=str(optimizer.settings()["optimizer"]),
+            lr=check_amount("lr", optimizer.lr),
+            seed=check_integer("seed", seed, -_MOST - 1, 2 * _MOST + 1),
+        )
         self._gradient_norm: float | None = None
 
         self.plan: Plan | None = None
@@ -126,24 +115,20 @@ class Trainer:
                 in_shardings=in_shardings,
                 param_shardings=param_shardings,
                 batch_dims=batch_dims,
-                optimizer=optimizer,
                 no_decay=no_decay,
                 compute_dtype=compute_dtype,
-                **self._settings,
+                **training,
             )
-            self.plan, layout, self._options = choose(
-                step, request, layout, self._platform, options
-            )
+            self.plan, layout, options = choose(step, request, layout, platform, options)
 
         owner = self._traced.owner
-        self._settings["zero"] = layout.zero
         self._layout = {name: getattr(layout, name) for name in _REPLANNED}
         self._layout["batch_dims"] = batch_dims
         pipeline = Pipeline(owner, **self._layout)
         tensors = ModuleTensors(owner, pipeline.match_shardings(layout.param_shardings), checkpoint)
         call = self._traced.describe(*split_example(example_inputs, example_kwargs))
-        self._state = State(tensors, self._platform)
-        self._recipe = Recipe(
+        self._state = State(tensors, platform)
+        recipe = Recipe(
             tensors.by_name,
             pipeline,
             call.name_shardings(layout.in_shardings),
@@ -151,24 +136,25 @@ class Trainer:
             data_axis,
             to_compute_dtype(compute_dtype),
         )
-        self._first = self._latest = self._kind_of(call)
-        self._compile(self._first, "step")
-        if self._platform.target == "cpu":
-            self._bind(self._first, "step")
+        compilation = Compilation(platform, training | {"zero": layout.zero}, options)
+        self._kinds = Kinds(self._traced, call, recipe, compilation, self._state)
+        self._compile_step()
+        if platform.target == "cpu":
+            self._bind("step")
 
     @property
     def lr(self) -> float:
         """The learning rate. Setting it compiles nothing."""
-        return self._lr
+        return self._history.lr
 
     @lr.setter
     def lr(self, value: float) -> None:
-        self._lr = check_amount("lr", value)
+        self._history.lr = check_amount("lr", value)
 
     @property
     def steps(self) -> int:
         """How often the weights have been updated, also before the checkpoint that was loaded."""
-        return self._steps
+        return self._history.steps
 
     @property
     def gradient_norm(self) -> float | None:
@@ -179,7 +165,7 @@ class Trainer:
     def executable(self) -> Executable:
         """The step for the latest kind of batch."""
         with self._lock:
-            return self._compile(self._latest, "step").executable
+            return self._compile_step().executable
 
     @property
     def report(self) -> dict[str, Any]:
@@ -198,41 +184,41 @@ class Trainer:
             program, given = self._prepare("step", args, kwargs)
             results, profile = program.run(given, program.executable.profile)
             loss = self._finish_step(program, results)
-            return StepProfile(profile, loss, self._latest.source.examples)
+            return StepProfile(profile, loss, self._kinds.latest.source.examples)
 
     def accumulate(self, /, *args: Any, **kwargs: Any) -> float:
         """Adds the gradients of one batch to those so far, and gives its loss."""
         with self._lock:
             program, given = self._prepare("accumulate", args, kwargs)
             results = program.run(given)
-            self._has_gradients = self._has_unapplied = True
+            self._history.has_gradients = self._history.has_unapplied = True
             return self._finish_call(program, results)
 
     def apply(self, scale: float = 1) -> None:
         """Updates the weights by the accumulated gradients times `scale`, and keeps those."""
         with self._lock:
-            given = {_LR: np.array(self._lr, np.float32)}
-            given[_SCALE] = np.array(check_amount("scale", scale), np.float32)
+            given = {LEARNING_RATE: np.array(self.lr, np.float32)}
+            given[SCALE] = np.array(check_amount("scale", scale), np.float32)
             self._require_gradients()
-            program = self._bind(self._latest, "apply")
+            program = self._bind("apply")
             self._finish_update(program, program.run(given))
-            self._has_unapplied = False
+            self._history.has_unapplied = False
 
     def zero_grad(self) -> None:
         """Forgets the accumulated gradients."""
         with self._lock:
-            if self._has_gradients:
+            if self._history.has_gradients:
                 self._state.zero_gradients()
-            self._has_gradients = self._has_unapplied = False
+            self._history.has_gradients = self._history.has_unapplied = False
 
     def gradients(self) -> dict[str, torch.Tensor]:
         """Whole copies of the accumulated gradients, by the names of `named_parameters`."""
         with self._lock:
             self._require_gradients()
-            return self._state.gradients(self._first.source.trainable)
+            return self._state.gradients(self._trained())
 
     def replan(self, **layout: Any) -> None:
-        """Goes on under other `stages`, `microbatches`, `schedule` or `recompute`.
+        """Goes on under other `stages`, `microbatches`, `schedule`, `recompute` or `batch_dims`.
 
         The state moves by resharding. If the new step does not compile, or is above the
         `memory_limit`, nothing changes.
@@ -240,26 +226,17 @@ class Trainer:
         for name in layout.keys() - self._layout.keys():
             raise ArgumentError(f"replan takes {', '.join(self._layout)}, but not '{name}'")
         with self._lock:
-            pipeline = Pipeline(self._traced.owner, **self._layout | layout)
-            recipe = dataclasses.replace(self._recipe, pipeline=pipeline)
-            kinds = {
-                key: kind._replace(
-                    source=recipe.build(kind.graph, kind.call, is_example=kind is self._first),
-                    programs={},
-                )
-                for key, kind in self._kinds.items()
-            }
-            first, latest = (
-                next(kinds[key] for key, kind in self._kinds.items() if kind is old)
-                for old in (self._first, self._latest)
-            )
-            self._compile(latest, "step")
+            layout, compilation = self._layout | layout, self._kinds.compilation
+            pipeline = Pipeline(self._traced.owner, **layout)
+            if layout["stages"] != self._layout["stages"]:
+                # All that the compiler is told of a plan is its stages.
+                compilation = compilation.without_plan()
+            kinds = self._kinds.under(pipeline, compilation)
+            kinds.compile(kinds.latest, "step")
             if self._memory_limit:
-                require_fit(self._compile(first, "step").executable, self._memory_limit)
-            self._layout, self._recipe, self._kinds = self._layout | layout, recipe, kinds
-            self._first, self._latest, self._last_run = first, latest, None
-            self.plan = None
-            self._bind(latest, "step")
+                require_fit(kinds.compile(kinds.first, "step").executable, self._memory_limit)
+            self._layout, self._kinds, self.plan = layout, kinds, None
+            self._bind("step")
 
     def rebalance(
         self, profile: Profile, threshold: float | None = 1.2, memory_threshold: float | None = None
@@ -267,18 +244,22 @@ class Trainer:
         """Moves layers between stages, if in `profile` the slowest takes more than `threshold`
         times as long as the mean, or the fullest holds more than `memory_threshold` times as much.
 
-        Gives the new stages, or None if they stay, as they do rather than pass the `memory_limit`.
+        Gives the new stages, or None if they stay. Where only the `memory_limit` keeps them, a
+        CompileWarning says so.
         """
         if not isinstance(profile, Profile):
             raise ArgumentError(f"rebalance takes what profile() gave, not {profile!r}")
         thresholds = check_thresholds(threshold, memory_threshold)
         with self._lock:
-            pipeline, graph = self._recipe.pipeline, self._latest.graph
+            pipeline, graph = self._kinds.recipe.pipeline, self._kinds.latest.graph
             change = propose(self._traced.owner, pipeline, graph, profile, thresholds)
+            if change is None:
+                return None
             try:
-                if change:
-                    self.replan(stages=change.stages)
-            except DoesNotFitError:
+                self.replan(stages=change.stages)
+            except DoesNotFitError as error:
+                message = f"the stages stay unbalanced, since with better ones {error}"
+                warnings.warn(message, CompileWarning, stacklevel=2)
                 return None
             return change
 
@@ -300,37 +281,35 @@ class Trainer:
         The progress line appears on long runs, or as `progress` says. Whenever `rebalance_every`
         divides `self.steps`, that step is profiled and given to `rebalance`.
         """
-        if (
-            save_every is not None
-            and check_integer("save_every", save_every, 1, _MOST)
-            and not save_to
-        ):
-            raise ArgumentError("save_every needs a folder in save_to")
+        if save_every is not None:
+            check_integer("save_every", save_every, 1, _MOST)
+            if not save_to:
+                raise ArgumentError("save_every needs a folder in save_to")
         if rebalance_every is not None:
             check_integer("rebalance_every", rebalance_every, 1, _MOST)
-            require_stages(self._recipe.pipeline)
+            require_stages(self._kinds.recipe.pipeline)
         limits = [] if steps is None else [check_integer("steps", steps, 0, _MOST)]
         total = min([*limits, len(batches)] if isinstance(batches, Sized) else limits, default=None)
         line = Progress(total, progress if process_index() == 0 else False)
-        losses, saved = [], self._steps
+        losses, saved = [], self.steps
         try:
             for batch in itertools.islice(batches, steps):
                 if lr is not None:
-                    self.lr = lr(self._steps)
+                    self.lr = lr(self.steps)
                 args, kwargs = split_example(batch, None)
-                if rebalance_every and (self._steps + 1) % rebalance_every == 0:
+                if rebalance_every and (self.steps + 1) % rebalance_every == 0:
                     profile = self.profile(*args, **kwargs)
                     losses.append(profile.loss)
                     self.rebalance(profile)
                 else:
                     losses.append(self.step(*args, **kwargs))
-                line.update(losses[-1], self._latest.source.examples)
-                if save_to and save_every and self._steps % save_every == 0:
+                line.update(losses[-1], self._kinds.latest.source.examples)
+                if save_to and save_every and self.steps % save_every == 0:
                     self.save(save_to)
-                    saved = self._steps
+                    saved = self.steps
         finally:
             line.finish()
-        if save_to and saved != self._steps:
+        if save_to and saved != self.steps:
             self.save(save_to)
         return losses
 
@@ -342,110 +321,69 @@ class Trainer:
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Writes all that `load` needs to go on. A failed save leaves the previous one whole."""
         with self._lock:
-            self._bind(self._latest, "step")
-            progress = {
-                "optimizer": self._optimizer.settings()["optimizer"],
-                "lr": self._lr,
-                "steps": self._steps,
-                "seed": self._seed,
-                "calls": self._calls,
-                "has_gradients": self._has_gradients,
-                "has_unapplied": self._has_unapplied,
-            }
-            gradients = list(self._first.source.trainable) if self._has_gradients else []
-            save_checkpoint(folder, self._state.to_save(gradients), {"trainer": progress})
+            self._bind("step")
+            arrays = self._state.to_save(self._trained() if self._history.has_gradients else [])
+            save_checkpoint(folder, arrays, self._history.to_metadata())
 
     def load(self, folder: str | os.PathLike[str]) -> None:
         """Goes on from what `save` wrote, under any layout."""
         checkpoint = Checkpoint(folder)
-        try:
-            saved = checkpoint.metadata["trainer"]
-            optimizer, lr = saved["optimizer"], check_amount("lr", saved["lr"])
-            counts = [int(saved[key]) for key in ("steps", "seed", "calls")]
-            flags = [bool(saved[key]) for key in ("has_gradients", "has_unapplied")]
-        except (KeyError, TypeError, ValueError, OverflowError, ArgumentError) as error:
+        saved = History.from_metadata(checkpoint.metadata)
+        if saved is None:
             raise FileError(
                 f"{folder}: no Trainer saved this; for weights alone, make one with checkpoint="
-            ) from error
-        if optimizer != (own := self._optimizer.settings()["optimizer"]):
-            raise FileError(f"{folder} holds the state of {optimizer}, and not of {own}")
+            )
+        if saved.optimizer != (own := self._history.optimizer):
+            raise FileError(f"{folder} holds the state of {saved.optimizer}, and not of {own}")
         with self._lock:
-            gradients = list(self._first.source.trainable) if flags[0] else []
-            self._state.load(checkpoint, self._compile(self._latest, "step").stored, gradients)
-            self._lr, self._gradient_norm = lr, None
-            self._steps, self._seed, self._calls = counts
-            self._has_gradients, self._has_unapplied = flags
-            self._bind(self._latest, "step")
+            gradients = self._trained() if saved.has_gradients else []
+            self._state.load(checkpoint, self._compile_step().stored, gradients)
+            self._history, self._gradient_norm = saved, None
+            self._bind("step")
+
+    def _compile_step(self) -> Program:
+        return self._kinds.compile(self._kinds.latest, "step")
+
+    def _bind(self, name: TrainingProgram) -> Program:
+        return self._kinds.bind(self._kinds.latest, name)
+
+    def _trained(self) -> list[str]:
+        return list(self._kinds.first.source.trainable)
 
     def _require_gradients(self) -> None:
-        if not self._has_gradients:
+        if not self._history.has_gradients:
             raise ArgumentError("there are no gradients: call accumulate() first")
 
     def _prepare(
         self, name: TrainingProgram, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> tuple[Program, dict[str, TensorLike]]:
         """The bound program for a batch, and what a run of it is given."""
-        if name == "step" and self._has_unapplied:
+        if name == "step" and self._history.has_unapplied:
             raise ArgumentError(
                 "step() would leave out the accumulated gradients: call apply() or zero_grad()"
             )
         call = self._traced.describe(args, kwargs)
-        kind = self._kind_of(call)
-        program, self._latest = self._bind(kind, name), kind
-        given: dict[str, TensorLike]
-        given = dict(zip(kind.source.inputs, map(for_devices, call.tensors), strict=True))
-        given[_LR] = np.array(self._lr, np.float32)
+        kind, tensors = self._kinds.of(call), list(map(for_devices, call.tensors))
+        for labels in kind.labels:
+            labels.check(tensors)
+        program, self._kinds.latest = self._kinds.bind(kind, name), kind
+        given: dict[str, TensorLike] = dict(zip(kind.source.inputs, tensors, strict=True))
+        given[LEARNING_RATE] = np.array(self.lr, np.float32)
         if program.takes(RANDOM_KEY):
-            given[RANDOM_KEY] = np.array(random_key(self._seed, self._calls), np.int64)
+            key = random_key(self._history.seed, self._history.calls)
+            given[RANDOM_KEY] = np.array(key, np.int64)
         return program, given
 
     def _finish_call(self, program: Program, results: Any) -> float:
-        self._calls += 1
+        self._history.calls += 1
         loss = program.read(results, "loss")
         assert loss is not None
         return loss
 
     def _finish_update(self, program: Program, results: Any) -> None:
-        self._steps += 1
+        self._history.steps += 1
         self._gradient_norm = program.read(results, "gradient_norm")
 
     def _finish_step(self, program: Program, results: Any) -> float:
         self._finish_update(program, results)
         return self._finish_call(program, results)
-
-    def _kind_of(self, call: Call) -> _Kind:
-        key = self._traced.training_key(call)
-        if kind := self._kinds.get(key):
-            return kind
-        graph = self._traced.graph(call, Training(self._recipe.compute_dtype))
-        self._state.tensors.require(graph.reads)
-        source = self._recipe.build(graph, call, is_example=not self._kinds)
-        # The optimiser counts its steps once for all parameters, so all take part in each.
-        first = self._first.source if self._kinds else source
-        for name, _ in sorted(source.trainable.items() ^ first.trainable.items()):
-            raise ArgumentError(
-                f"this call would train '{name}' otherwise than the example does: a Trainer's "
-                "parameters cannot be frozen or unfrozen, and each batch must reach the same ones"
-            )
-        self._written.update(graph.writes)
-        self._kinds[key] = _Kind(call, graph, source, {})
-        return self._kinds[key]
-
-    def _compile(self, kind: _Kind, name: TrainingProgram) -> Program:
-        if name not in kind.programs:
-            kind.source.builder.train(self._optimizer, name, **self._settings)
-            # The stages of a plan give way to those of `replan`.
-            options = dict(self._options)
-            planned = list(options["plan"].stages) if "plan" in options else []
-            if kind.source.stages != (planned if len(planned) > 1 else []):
-                options.pop("plan", None)
-            executable = compile(kind.source.builder, self._platform, **options)
-            given = {*kind.source.inputs, RANDOM_KEY, _LR, _SCALE}
-            kind.programs[name] = Program(executable, self._state, given)
-        return kind.programs[name]
-
-    def _bind(self, kind: _Kind, name: TrainingProgram) -> Program:
-        program = self._compile(kind, name)
-        program.bind(() if program is self._last_run else self._written)
-        self._last_run = program
-        return program
