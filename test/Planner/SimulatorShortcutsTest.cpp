@@ -191,6 +191,16 @@ TEST(SimulatorShortcuts, AgreeWithTheFullReplayOnRandomWorkloads) {
   EXPECT_GT(fewerGroups, 100);
 }
 
+TEST(SimulatorShortcuts, AgreeWithTheFullReplayWhereTheSoftwareBlocks) {
+  for (uint32_t seed = 0; seed < 200 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(concat("seed ", seed));
+    RandomScene scene(seed);
+    scene.software.hostWaitsForSends = seed % 4 != 0;
+    scene.software.overlapsCollectives = seed % 2 != 0;
+    expectAgreement(scene.workload(), scene.cluster, scene.software);
+  }
+}
+
 TEST(SimulatorShortcuts, TheRuntimeSumsTheTraceToTheSameProfile) {
   for (uint32_t seed = 0; seed < 100 && !HasFailure(); ++seed) {
     SCOPED_TRACE(concat("seed ", seed));
@@ -243,6 +253,7 @@ TEST(SimulatorShortcuts, AgreeWithTheFullReplayOnCompiledPipelines) {
     size_t replayed = expectAgreement(*workload, gpus, {});
     EXPECT_TRUE(groups == 0 ? replayed > 2 : replayed == groups) << replayed;
     expectAgreement(*workload, gpus, {.hostSecondsPerOp = 2e-5, .overlapsCommunication = false});
+    expectAgreement(*workload, gpus, *Software::load("megatron-deepspeed"));
     for (const Cluster *cluster : {&uneven, &tiles, &cores})
       expectAgreement(*workload, *cluster, {});
   }

@@ -4,6 +4,7 @@
 
 #include <gmock/gmock.h>
 
+#include <cmath>
 #include <deque>
 
 namespace meshfuse::planner {
@@ -302,6 +303,10 @@ TEST(Simulator, RefusesAMalformedWorkload) {
   EXPECT_THAT(refuse([](Builder &made) { made.wait(0); }), HasSubstr("not in flight"));
   EXPECT_THAT(refuse([](Builder &made) { made.call(0); }), HasSubstr("uses function 0"));
   EXPECT_THAT(refuse([](Builder &made) { made.kernel({1}); }), HasSubstr("uses class 1"));
+  for (const KernelWork &work :
+       {KernelWork{.cheapOps = NAN}, {.readBytes = -1}, {.products = {{.m = -1, .n = -1}}}})
+    EXPECT_EQ(refuse([&](Builder &made) { made.workload.kernels[1] = work; }),
+              "kernel 1: an amount of its work is negative or not finite");
   EXPECT_EQ(refusal({}), "the workload has no function");
   EXPECT_EQ(run(makeExchangeWorkload({}), makeNodes(1, 1)).stepSeconds, 0);
 }

@@ -45,6 +45,25 @@ TEST(SoftwareTimes, AHostThatWaitsForASendLosesItsLead) {
   expectMs(builder, makeNodes(1, 2), software, 22 + 5 * 2 + 1);
 }
 
+// The host of device 1 waits for its send until 23 ms, and that of device 2 until 3 ms. Both leave
+// the first all-reduce at 26 ms, but the late host issues the second only at 33 ms. So device 2
+// sends from 34 to 35 ms.
+TEST(SoftwareTimes, ACollectiveDoesNotBringHostsBackIntoStep) {
+  Builder builder({{0}, {1, 2}, {3}});
+  Exchange sum = makeAllReduce(makeLine({1, 2}), 1000);
+  builder.function("main");
+  builder.kernels(0, 10);
+  builder.wait(builder.start({makeSend(0, 1, 1000), makeSend(3, 2, 1000)}));
+  builder.exchange(sum);
+  builder.kernels(1, 3);
+  builder.exchange(sum);
+  builder.wait(builder.start({makeSend(1, 0, 1000), makeSend(2, 3, 1000)}));
+  builder.kernels(2, 5);
+  expectMs(builder, makeNodes(1, 4), {.hostWaitsForSends = true}, 10 + 1 + 1 + 3 + 1 + 1 + 5);
+  expectMs(builder, makeNodes(1, 4), {.hostSecondsPerOp = 2 * kMs, .hostWaitsForSends = true},
+           35 + 5 * 2 + 1);
+}
+
 TEST(SoftwareTimes, EachLevelOfLinksHasItsEfficiency) {
   Builder builder({{0, 1, 2}});
   builder.function("main");

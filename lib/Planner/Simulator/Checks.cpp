@@ -3,12 +3,25 @@
 #include "Simulator/Checks.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace meshfuse::planner {
 namespace {
 
 /// The parts of a report then add up without overflow.
 constexpr int64_t kMaxPartBytes = int64_t{1} << 59;
+
+template <typename... Numbers>
+bool areAmounts(Numbers... numbers) {
+  return ((numbers >= 0 && std::isfinite(numbers)) && ...);
+}
+
+bool isValid(const KernelWork &work) {
+  return areAmounts(work.cheapOps, work.costlyOps, work.readBytes, work.writtenBytes) &&
+         std::ranges::all_of(work.products, [](const ProductWork &product) {
+           return areAmounts(product.batch, product.m, product.n, product.k, product.share);
+         });
+}
 
 class Checker {
 public:
@@ -17,6 +30,9 @@ public:
 
   Status run() {
     MF_TRY(checkClasses());
+    for (size_t index = 0; index < workload.kernels.size(); ++index)
+      if (!isValid(workload.kernels[index]))
+        return Error("kernel ", index, ": an amount of its work is negative or not finite");
     for (size_t index = 0; index < workload.exchanges.size(); ++index)
       if (Status status = check(workload.exchanges[index]); !status.ok())
         return status.error().at(concat("exchange ", index));

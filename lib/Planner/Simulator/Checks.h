@@ -8,8 +8,8 @@
 
 namespace meshfuse::planner {
 
-/// Checks that all indexes are in range, that each start has one wait, and that the cluster has
-/// the workload's devices.
+/// Checks that all indexes and amounts are in range, that each start has one wait, and that the
+/// cluster has the workload's devices.
 Status checkWorkload(const Workload &workload, const Cluster &cluster);
 
 } // namespace meshfuse::planner

@@ -19,6 +19,25 @@ uint64_t labelOf(Numbers... numbers) {
   return llvm::hash_combine(std::bit_cast<uint64_t>(static_cast<double>(numbers))...);
 }
 
+/// `cluster`, with the rates that `software` reaches on its links.
+Cluster slowLinks(Cluster cluster, const Software &software) {
+  const std::vector<double> &efficiencies = software.linkEfficiencies;
+  if (auto *tiles = std::get_if<TileMesh>(&cluster.network))
+    tiles->link.rate *= efficiencies.front();
+  else if (auto *hierarchy = std::get_if<Hierarchy>(&cluster.network))
+    for (size_t level = 0; level < hierarchy->levels.size(); ++level)
+      hierarchy->levels[level].link.rate *= efficiencies[std::min(level, efficiencies.size() - 1)];
+  return cluster;
+}
+
+/// Whether the members of a collective that all wait for have equal clocks after it. Devices that
+/// copy leave it one by one. Hosts that have waited for different sends stay apart, since no
+/// collective holds up a host.
+bool collectivesBringIntoStep(const Cluster &cluster, const Software &software) {
+  bool hostsDrift = software.hostWaitsForSends && software.hostSecondsPerOp > 0;
+  return !cluster.copiesOnDevice && !hostsDrift;
+}
+
 class LaneMaker {
 public:
   LaneMaker(const Workload &workload, const Cluster &cluster, const Network &network,
@@ -227,14 +246,13 @@ std::optional<double> Lanes::secondsAlone(const Part &part) const {
 }
 
 Expected<Lanes> makeLanes(const Workload &workload, const Buckets &buckets, const Cluster &cluster,
-                          bool joinsEqual) {
-  std::unique_ptr<Network> network = Network::of(cluster);
-  MF_ASSIGN(std::vector<Operation> operations,
-            listOperations(workload, buckets, cluster, *network));
-  Lanes lanes = LaneMaker(workload, cluster, *network, std::move(operations))
+                          const Software &software, bool joinsEqual) {
+  Cluster slowed = slowLinks(cluster, software);
+  std::unique_ptr<Network> network = Network::of(slowed);
+  MF_ASSIGN(std::vector<Operation> operations, listOperations(workload, buckets, slowed, *network));
+  Lanes lanes = LaneMaker(workload, slowed, *network, std::move(operations))
                     .run(buckets.all().size(), joinsEqual);
-  // Devices that copy do not leave a collective together.
-  formTeams(lanes, buckets, joinsEqual && !cluster.copiesOnDevice);
+  formTeams(lanes, buckets, joinsEqual && collectivesBringIntoStep(cluster, software));
   return lanes;
 }
 

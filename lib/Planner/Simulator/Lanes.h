@@ -8,6 +8,7 @@
 #define MESHFUSE_LIB_PLANNER_SIMULATOR_LANES_H
 
 #include "Simulator/Operations.h"
+#include "meshfuse/Planner/Software.h"
 
 namespace meshfuse::planner {
 
@@ -78,7 +79,7 @@ struct Lanes {
 
 /// Without `joinsEqual`, each device is a lane.
 Expected<Lanes> makeLanes(const Workload &workload, const Buckets &buckets, const Cluster &cluster,
-                          bool joinsEqual);
+                          const Software &software, bool joinsEqual);
 
 } // namespace meshfuse::planner
 

@@ -1,4 +1,5 @@
-// The host never waits, and a kernel begins when the host has issued it and the device is free.
+// The host runs ahead of its device, and waits for it only where the script synchronizes. A kernel
+// begins when the host has issued it and the device is free.
 
 #include "Simulator/Player.h"
 

@@ -94,17 +94,6 @@ Simulation summarize(const Scene &scene, const Lanes &lanes, std::vector<Record>
   return result;
 }
 
-/// `cluster`, with the rates that `software` reaches on its links.
-Cluster slowLinks(Cluster cluster, const Software &software) {
-  const std::vector<double> &efficiencies = software.linkEfficiencies;
-  if (auto *tiles = std::get_if<TileMesh>(&cluster.network))
-    tiles->link.rate *= efficiencies.front();
-  else if (auto *hierarchy = std::get_if<Hierarchy>(&cluster.network))
-    for (size_t level = 0; level < hierarchy->levels.size(); ++level)
-      hierarchy->levels[level].link.rate *= efficiencies[std::min(level, efficiencies.size() - 1)];
-  return cluster;
-}
-
 } // namespace
 
 Expected<Simulation> simulate(const Workload &workload, const Cluster &cluster,
@@ -115,8 +104,7 @@ Expected<Simulation> simulate(const Workload &workload, const Cluster &cluster,
 
   Scene scene{workload, cluster, software, options};
   Buckets buckets(workload);
-  MF_ASSIGN(Lanes lanes,
-            makeLanes(workload, buckets, slowLinks(cluster, software), options.shortcuts));
+  MF_ASSIGN(Lanes lanes, makeLanes(workload, buckets, cluster, software, options.shortcuts));
   MF_ASSIGN(Scripts scripts, makeScripts(scene, buckets, lanes));
   MF_ASSIGN(std::vector<Record> records, replay(scene, lanes, scripts));
   return summarize(scene, lanes, std::move(records));
