@@ -1,5 +1,7 @@
 #include "Placement/Moves.h"
 
+#include "meshfuse/Support/Memory.h"
+
 namespace meshfuse::planner::placement {
 namespace {
 
@@ -63,7 +65,7 @@ Expected<Move> simulateMove(const Route &route, const Candidate &from, const Can
     MF_TRY(exchange.verify());
     addShards(move.copies, exchange.target, count);
     for (DeviceId device : exchange.participants()) {
-      move.bytes += count * exchange.receivedBytes(device);
+      move.bytes = addSizes(move.bytes, multiplySizes(count, exchange.receivedBytes(device)));
       // As in an executable's report: threads copy straight from each other's memory.
       move.staging[device] +=
           cluster.target == Target::CUDA ? count * exchange.stagingBytes(device) : 0;

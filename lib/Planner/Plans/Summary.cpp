@@ -2,6 +2,10 @@
 
 #include "meshfuse/Planner/Summary.h"
 
+#include "Workloads/RunCounts.h"
+
+#include "meshfuse/Support/Memory.h"
+
 #include "llvm/ADT/STLExtras.h"
 
 #include <map>
@@ -9,26 +13,17 @@
 namespace meshfuse::planner {
 namespace {
 
-/// How often each function runs in a step.
-std::vector<int64_t> countRuns(const Workload &workload) {
-  std::vector<int64_t> runs(workload.functions.size());
-  if (!runs.empty())
-    runs.back() = 1;
-  for (size_t function = runs.size(); function-- > 0;)
-    for (const WorkStep &step : workload.functions[function].steps)
-      if (const auto *call = std::get_if<WorkStep::Call>(&step.action))
-        runs[call->function] += runs[function];
-  return runs;
-}
+/// At most INT64_MAX.
+int64_t toCount(double runs) { return runs < 0x1p63 ? static_cast<int64_t>(runs) : INT64_MAX; }
 
 struct StepTotals {
   std::vector<double> flopsByClass;
-  std::vector<int64_t> runsByExchange;
+  std::vector<double> runsByExchange;
 };
 
 StepTotals addUpSteps(const Workload &workload) {
   StepTotals totals{std::vector<double>(workload.classes.size()),
-                    std::vector<int64_t>(workload.exchanges.size())};
+                    std::vector<double>(workload.exchanges.size())};
   for (auto [function, runs] : llvm::zip_equal(workload.functions, countRuns(workload))) {
     for (const WorkStep &step : function.steps) {
       if (const auto *start = std::get_if<WorkStep::Start>(&step.action))
@@ -37,7 +32,7 @@ StepTotals addUpSteps(const Workload &workload) {
       if (const auto *compute = std::get_if<WorkStep::Compute>(&step.action))
         for (auto [deviceClass, kernel] : compute->work)
           for (const ProductWork &product : workload.kernels[kernel].products)
-            totals.flopsByClass[deviceClass] += static_cast<double>(runs) * product.flops();
+            totals.flopsByClass[deviceClass] += runs * product.flops();
     }
   }
   return totals;
@@ -74,12 +69,14 @@ PlanSummary summarize(const Workload &workload) {
       devices[device].parameterBytes += argument.layout.bytesOn(device);
   }
   for (auto [exchange, runs] : llvm::zip_equal(workload.exchanges, totals.runsByExchange))
-    for (DeviceId device : exchange.participants())
-      devices[device].receivedBytes += runs * exchange.receivedBytes(device);
+    for (DeviceId device : exchange.participants()) {
+      int64_t &received = devices[device].receivedBytes;
+      received = addSizes(received, multiplySizes(toCount(runs), exchange.receivedBytes(device)));
+    }
 
   for (const DeviceSummary &device : llvm::make_second_range(devices)) {
     summary.devices.push_back(device);
-    summary.communicatedBytes += device.receivedBytes;
+    summary.communicatedBytes = addSizes(summary.communicatedBytes, device.receivedBytes);
   }
   summary.parameterImbalance = getImbalance(summary.devices, &DeviceSummary::parameterBytes);
   summary.memoryImbalance =

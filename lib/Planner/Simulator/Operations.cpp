@@ -5,6 +5,7 @@
 
 #include "Runtime/CPU/Pulls.h"
 #include "Simulator/Budget.h"
+#include "Workloads/RunCounts.h"
 
 #include "llvm/ADT/DenseMap.h"
 #include "llvm/ADT/DenseSet.h"
@@ -249,14 +250,11 @@ std::vector<Operation> join(const std::vector<Operation> &pieces) {
 } // namespace
 
 Buckets::Buckets(const Workload &workload) : ofOneExchange(workload.exchanges.size()) {
-  std::vector<double> calls(workload.functions.size());
-  calls.back() = 1;
-  for (size_t function = calls.size(); function-- > 0;)
+  std::vector<double> runs = countRuns(workload);
+  for (size_t function = runs.size(); function-- > 0;)
     for (const WorkStep &step : workload.functions[function].steps)
-      if (const auto *call = std::get_if<WorkStep::Call>(&step.action))
-        calls[call->function] += calls[function];
-      else if (const auto *start = std::get_if<WorkStep::Start>(&step.action))
-        add(*start, calls[function]);
+      if (const auto *start = std::get_if<WorkStep::Start>(&step.action))
+        add(*start, runs[function]);
 }
 
 void Buckets::add(const WorkStep::Start &start, double times) {
