@@ -93,6 +93,24 @@ TEST(ApplyPlan, TagsOnlyTheFirstReaders) {
   EXPECT_THAT(source, HasSubstr("stages = [@stage0, @stage1, @stage2]"));
 }
 
+// The mask has 16 bytes, and what it is made from 8.
+TEST(ApplyPlan, CutsWhereTheFewestBytesCross) {
+  constexpr const char *kMasked = R"(
+  !v = tensor<2xf32>
+  !m = tensor<2x8xf32>
+  func.func @main(%x: !v, %a: !v {mf.name = "a", mf.weight}, %b: !m {mf.name = "b", mf.weight}) -> !m {
+    %0 = mf.add %x, %a : !v
+    %1 = mf.broadcast %0 dims [0] : !v to !m
+    %2 = mf.compare le %1, %1 : (!m, !m) -> tensor<2x8xi1>
+    %3 = mf.select %2, %b, %b : (tensor<2x8xi1>, !m, !m) -> !m
+    return %3 : !m
+  })";
+  std::string source = applyText(kMasked, R"({
+    "stages": [{"devices": [0]}, {"devices": [1]}], "tensors": {"b": {"stage": 1}}})");
+  ASSERT_THAT(source, HasSubstr("@main"));
+  EXPECT_EQ(listTags(source), "0111") << source;
+}
+
 TEST(ApplyPlan, ShardsWhatIsCalledWithOrReturned) {
   std::string source = applyText(kTied, R"({"stages": [{"axes": ["tp"], "shape": [3]}],
     "tensors": {"h.0.in.w": [null, "tp"], "kept": ["tp", null], "%0": ["tp", null]}})");

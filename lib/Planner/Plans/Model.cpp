@@ -1,6 +1,7 @@
 // Loads a model, and groups its weights into layers.
 
 #include "Plans/Arguments.h"
+#include "Plans/OpSizes.h"
 
 #include "meshfuse/Compiler/Compiler.h"
 #include "meshfuse/Dialect/Program.h"
@@ -30,19 +31,7 @@ public:
   double count(Operation *op) const {
     if (isa<CallOp, func::CallOp>(op))
       return functions.lookup(op->getAttrOfType<FlatSymbolRefAttr>("callee").getValue());
-    if (auto product = dyn_cast<EinsumOp>(op)) {
-      double flops = 2;
-      for (const Factor &factor : product.getShardingRule().factors)
-        flops *= static_cast<double>(factor.size);
-      return flops;
-    }
-    if (auto attention = dyn_cast<AttentionOp>(op)) {
-      int64_t elements = elementCount(shapeOf(attention.getQuery())) +
-                         elementCount(shapeOf(attention.getResult()));
-      return 2 * static_cast<double>(elements) *
-             static_cast<double>(shapeOf(attention.getKey())[1]);
-    }
-    return 0;
+    return countProductFlops(op);
   }
 
 private:

@@ -3,20 +3,14 @@
 
 #include "Plans/NarrowCuts.h"
 
+#include "Plans/OpSizes.h"
+
 #include "meshfuse/Dialect/Training.h"
 
 using namespace mlir;
 
 namespace meshfuse::planner {
 namespace {
-
-double countBytes(Value value) {
-  auto type = cast<RankedTensorType>(value.getType());
-  double bytes = type.getElementTypeBitWidth() / 8.0;
-  for (int64_t size : type.getShape())
-    bytes *= static_cast<double>(size);
-  return bytes;
-}
 
 bool isPlaced(Operation *op) {
   return op->hasAttr(attr::kStage) ||

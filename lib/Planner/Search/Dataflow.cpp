@@ -3,6 +3,7 @@
 
 #include "Search/Dataflow.h"
 
+#include "Plans/OpSizes.h"
 #include "Transforms/PassSupport.h"
 
 #include "meshfuse/Compiler/Compiler.h"
@@ -33,12 +34,6 @@ struct Flow {
   SmallVector<int, 4> tensorDims;
 };
 
-double getElements(Value value) { return static_cast<double>(tensorType(value).getNumElements()); }
-
-double getBytes(Value value) {
-  return getElements(value) * static_cast<double>(byteWidth(elementTypeOf(value)));
-}
-
 int findDim(const TensorRule &dims, int factor) {
   const auto *found = llvm::find_if(dims, [&](DimRule dim) { return dim.factor == factor; });
   return factor == kNone || found == dims.end() ? kNone : static_cast<int>(found - dims.begin());
@@ -49,18 +44,6 @@ ShardingRule getRule(Operation *op) {
   if (auto ruled = dyn_cast<ShardingRuleOpInterface>(op))
     return ruled.getShardingRule();
   return ShardingRule::elementwise(op);
-}
-
-double countFlops(Operation *op, const ShardingRule &rule) {
-  if (auto attention = dyn_cast<AttentionOp>(op))
-    return 4 * getElements(attention.getQuery()) *
-           static_cast<double>(shapeOf(attention.getKey())[1]);
-  if (!isa<EinsumOp>(op))
-    return 0;
-  double flops = 2;
-  for (const Factor &factor : rule.factors)
-    flops *= static_cast<double>(factor.size);
-  return flops;
 }
 
 class Walk {
@@ -158,7 +141,7 @@ private:
       if (factor == kNone && operand.split != kNone)
         factor = dims[operand.split].factor;
     }
-    double flops = countFlops(op, rule);
+    double flops = countProductFlops(op);
     if (isa<EinsumOp, AttentionOp>(op))
       isSummed = false;
     const auto *matrix =
@@ -169,7 +152,7 @@ private:
       found.layers[layer].matrixFlops[*matrix->tensor] += std::exchange(flops, 0);
       found.productType = elementTypeOf(op->getOperand(index));
       if (found.layers[layer].inputBytes == 0)
-        found.layers[layer].inputBytes = getBytes(op->getOperand(1 - index));
+        found.layers[layer].inputBytes = countBytes(op->getOperand(1 - index));
     } else if (auto lookup = dyn_cast<GatherOp>(op); lookup && matrix == operands.begin()) {
       found.tensors[*matrix->tensor].isMatrix = true;
       tables[*matrix->tensor] = matrix->tensorDims[lookup.getDim()];
@@ -186,7 +169,7 @@ private:
     // A norm or a softmax reduces two values, and its backward pass needs about one.
     if (isa<ReduceOp>(op))
       (factor == kNone ? found.layers[layer].wholeBytes : found.layers[layer].splitBytes) +=
-          getBytes(op->getOperand(0)) / 2;
+          countBytes(op->getOperand(0)) / 2;
     return result;
   }
 
@@ -230,7 +213,7 @@ private:
 
   void count(Operation *op, double flops, bool isSplit, bool sums) {
     LayerFlow &sizes = found.layers[layer];
-    double bytes = getBytes(op->getResult(0));
+    double bytes = countBytes(op->getResult(0));
     sizes.otherFlops += flops;
     if (sums) {
       sizes.reducedBytes += bytes;
