@@ -62,6 +62,16 @@ TEST(Reports, NamesInThePageStayText) {
     EXPECT_THAT(page, HasSubstr(concat("aria-label=\"", chart, '"')));
 }
 
+TEST(Reports, ThePageSaysWhyItHasNoTimeline) {
+  Simulation simulation = makeSimulation();
+  for (DeviceGroup &group : simulation.groups)
+    group.tasks.clear();
+  EXPECT_THAT(simulationAsHtml(simulation, {}), HasSubstr("has no stages"));
+  for (DeviceGroup &group : simulation.groups)
+    group.memoryOverTime.clear();
+  EXPECT_THAT(simulationAsHtml(simulation, {}), HasSubstr("kept no timeline"));
+}
+
 TEST(Reports, AStepWithoutWorkDividesByNothing) {
   for (auto write : {simulationAsText, simulationAsJson, simulationAsHtml})
     EXPECT_THAT(write({}, {}), Not(ContainsRegex("[^a-z](nan|null|INF|inf)")));

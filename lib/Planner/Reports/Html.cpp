@@ -77,6 +77,8 @@ std::string toLegend(llvm::ArrayRef<const char *> kinds) {
 }
 
 std::string showTimeline(const Simulation &simulation) {
+  if (llvm::all_of(simulation.groups, [](auto &group) { return group.memoryOverTime.empty(); }))
+    return "<p>This simulation kept no timeline, of its tasks or of its memory.</p>\n";
   if (llvm::all_of(simulation.groups, [](auto &group) { return group.tasks.empty(); }))
     return "<p>The program has no stages or micro-batches. Its trace shows each kernel.</p>\n";
   return "<p>Each box is a task on one micro-batch. The last backward task may be two, with a send "
