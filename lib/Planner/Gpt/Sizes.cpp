@@ -20,7 +20,7 @@ constexpr Size kSizes[] = {
     {"vocabulary", &GptSizes::vocabulary, 1 << 21}, {"batch", &GptSizes::batch, 1 << 20}};
 
 /// Keeps the bytes of the largest tensor, be it logits or attention's scores, far inside 64 bits.
-constexpr double kMaxElements = 0x1p56;
+constexpr double kMaxActivationElements = 0x1p56;
 
 template <typename Choice>
 Status choose(Choice &target, llvm::StringRef key, llvm::StringRef value,
@@ -87,7 +87,7 @@ Status GptSizes::verify() const {
   if (!isFloat(type))
     return Error("a GPT's type must be a float");
   int64_t widest = std::max({vocabulary, 4 * hidden, heads * sequence});
-  if (static_cast<double>(batch * sequence) * static_cast<double>(widest) > kMaxElements)
+  if (static_cast<double>(batch * sequence) * static_cast<double>(widest) > kMaxActivationElements)
     return Error("a GPT's batch of ", batch, " sequences of ", sequence, " tokens is too large");
   return {};
 }

@@ -10,7 +10,7 @@
 namespace meshfuse::planner {
 namespace {
 
-constexpr int64_t kMaxDevices = 1 << 16;
+constexpr int64_t kMaxSplitDevices = 1 << 16;
 
 TensorPlan planArgument(const GptArgument &argument, int64_t stage) {
   AxisNames dims(argument.shape.size());
@@ -27,8 +27,9 @@ Status GptSplit::verify(const GptSizes &sizes) const {
   MF_TRY(sizes.verify());
   if (std::min({tensor, data, pipeline, microbatch}) < 1)
     return Error("each degree of parallelism, and the micro-batch, must be at least 1");
-  if (std::max({tensor, data, pipeline}) > kMaxDevices || tensor * data * pipeline > kMaxDevices)
-    return Error("a split can have at most ", kMaxDevices, " devices");
+  if (std::max({tensor, data, pipeline}) > kMaxSplitDevices ||
+      tensor * data * pipeline > kMaxSplitDevices)
+    return Error("a split can have at most ", kMaxSplitDevices, " devices");
   if (pipeline > sizes.layers)
     return Error("each of ", pipeline, " stages needs a layer, but there are only ", sizes.layers);
   return {};

@@ -4,11 +4,11 @@
 
 #include "Plans/LayerCuts.h"
 #include "Plans/Limits.h"
+#include "Plans/Patterns.h"
 
 #include "meshfuse/Support/Text.h"
 
 #include "llvm/ADT/STLExtras.h"
-#include "llvm/Support/GlobPattern.h"
 
 namespace meshfuse::planner {
 namespace {
@@ -35,25 +35,21 @@ int64_t getBytes(const ModelTensor &tensor) {
 /// For each tensor, the first rule that matches it, or null. Only axes can be meant for an input.
 Expected<std::vector<const CustomRule *>> matchRules(const std::vector<ModelTensor> &tensors,
                                                      const std::vector<CustomRule> &rules) {
-  constexpr size_t kMostAlternatives = 1024;
   std::vector<const CustomRule *> matches(tensors.size());
   for (const CustomRule &rule : rules) {
     std::string place = concat("the pattern \"", rule.pattern, '"');
     const Strategy *strategy = std::get_if<Strategy>(&rule.layout);
     if (strategy && (*strategy == Strategy::LayerWise || *strategy == Strategy::Custom))
       return Error(place, " cannot be ", nameOf(*strategy), ", which is for a whole model");
-    auto glob = llvm::GlobPattern::create(rule.pattern, kMostAlternatives);
-    if (!glob)
-      return Error(llvm::toString(glob.takeError())).at(place);
-    bool isUsed = false;
-    for (auto [tensor, match] : llvm::zip_equal(tensors, matches)) {
-      if ((strategy && tensor.kind == ModelTensor::Kind::Input) ||
-          (tensor.name != rule.pattern && !glob->match(tensor.name)))
-        continue;
-      isUsed = true;
-      match = match ? match : &rule;
-    }
-    if (!isUsed)
+    Expected<std::vector<size_t>> matched = findMatches(rule.pattern, tensors);
+    if (!matched.ok())
+      return matched.error().at(place);
+    std::erase_if(*matched, [&](size_t index) {
+      return strategy && tensors[index].kind == ModelTensor::Kind::Input;
+    });
+    for (size_t index : *matched)
+      matches[index] = matches[index] ? matches[index] : &rule;
+    if (matched->empty())
       return Error(place, " matches no ", strategy ? "weight or state" : "argument",
                    tensors.empty() ? "" : "; names are like \"" + tensors.back().name + '"');
   }

@@ -1,12 +1,12 @@
 // Builds the space from the model, less what the program and the options have already decided.
 
+#include "Plans/Patterns.h"
 #include "Search/Space.h"
 
 #include "meshfuse/Layout/PipelineSchedule.h"
 #include "meshfuse/Support/Text.h"
 
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/GlobPattern.h"
 
 #include <numeric>
 
@@ -17,8 +17,6 @@ using enum ModelTensor::Kind;
 
 /// With no more tensors than this to choose for, each is a role of its own.
 constexpr size_t kMostSingleRoles = 6;
-/// In the braces of a pattern.
-constexpr size_t kMostAlternatives = 1024;
 
 AxisNames getAxisNames(const Sharding &sharding) {
   AxisNames dims;
@@ -131,20 +129,18 @@ Expected<Space> Space::create(const Model &model, const Cluster &cluster,
 Status Space::pinShardings() {
   given.resize(outline.tensors.size());
   for (const auto &[text, dims] : pins.shardings) {
-    llvm::Expected<llvm::GlobPattern> pattern = llvm::GlobPattern::create(text, kMostAlternatives);
-    if (!pattern)
-      return Error("the pinned pattern \"", text, "\" is wrong: ", toString(pattern.takeError()));
-    bool matches = false;
-    for (auto [tensor, own] : llvm::zip_equal(outline.tensors, given)) {
-      if (tensor.name != text && !pattern->match(tensor.name))
-        continue;
-      matches = true;
+    Expected<std::vector<size_t>> matches = findMatches(text, outline.tensors);
+    if (!matches.ok())
+      return Error("the pinned pattern \"", text, "\" is wrong: ", matches.error().message());
+    for (size_t index : *matches) {
+      const ModelTensor &tensor = outline.tensors[index];
+      std::optional<AxisNames> &own = given[index];
       if (!own && dims.size() != tensor.shape.size())
         return Error("the pin \"", text, "\" has ", countOf(std::ssize(dims), "dimension"),
                      ", but \"", tensor.name, "\" has ", tensor.shape.size());
       own = own.value_or(dims);
     }
-    if (!matches)
+    if (matches->empty())
       return Error("the pinned pattern \"", text, "\" matches no argument of the program");
   }
   for (auto [tensor, own] : llvm::zip_equal(outline.tensors, given)) {

@@ -68,6 +68,14 @@ Expected<std::optional<Workload>> runAndRead(const Model &model, const std::opti
   return workload;
 }
 
+/// For software that sends f32 tensors in 16 bits. No pass does that, since it would change the
+/// results, so only the bytes that move are halved: kernels and memory stay as they were compiled.
+void halveExchanges(Workload &workload) {
+  for (Exchange &exchange : workload.exchanges)
+    if (exchange.source.type == ElementType::F32)
+      exchange.source.type = exchange.target.type = ElementType::F16;
+}
+
 } // namespace
 
 Expected<Workload> makeWorkload(const Model &model, const std::optional<Plan> &plan, Target target,
@@ -77,9 +85,8 @@ Expected<Workload> makeWorkload(const Model &model, const std::optional<Plan> &p
   if (!workload) {
     MF_ASSIGN(workload, runAndRead(model, plan, options, /*samples=*/false));
   }
-  for (Exchange &exchange : workload->exchanges)
-    if (software.sendsInHalf && exchange.source.type == ElementType::F32)
-      exchange.source.type = exchange.target.type = ElementType::F16;
+  if (software.sendsInHalf)
+    halveExchanges(*workload);
   return std::move(*workload);
 }
 

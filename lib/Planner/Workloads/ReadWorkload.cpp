@@ -50,11 +50,7 @@ llvm::SmallVector<FuncOp> dropBinding(llvm::SmallVector<FuncOp> bottomUp) {
   return bottomUp;
 }
 
-bool isInScratch(mlir::OpResult result) {
-  auto places = result.getOwner()->getAttrOfType<mlir::ArrayAttr>(attr::kBuffers);
-  return places && llvm::cast<BufferAttr>(places[result.getResultNumber()]).getSpace() ==
-                       BufferSpace::Scratch;
-}
+bool isInScratch(mlir::OpResult result) { return getScratchPlace(result) != nullptr; }
 
 class WorkloadReader {
 public:

@@ -56,15 +56,6 @@ mlir::Value findConsumed(KernelOp kernel, MeshTable &meshes, DeviceClass &device
   return {};
 }
 
-/// Null unless it is in scratch.
-BufferAttr getScratchPlace(mlir::Value value) {
-  auto result = llvm::dyn_cast<mlir::OpResult>(value);
-  auto places =
-      result ? result.getOwner()->getAttrOfType<mlir::ArrayAttr>(attr::kBuffers) : nullptr;
-  auto place = places ? llvm::cast<BufferAttr>(places[result.getResultNumber()]) : nullptr;
-  return place && place.getSpace() == BufferSpace::Scratch ? place : nullptr;
-}
-
 /// Whether any other value of `function`, or the scratch of a callee, may overlap `buffer`.
 bool sharesScratch(mlir::func::FuncOp function, mlir::Value buffer, DeviceClass &devices,
                    size_t index) {
@@ -84,6 +75,14 @@ bool sharesScratch(mlir::func::FuncOp function, mlir::Value buffer, DeviceClass 
 }
 
 } // namespace
+
+BufferAttr getScratchPlace(mlir::Value value) {
+  auto result = llvm::dyn_cast<mlir::OpResult>(value);
+  auto places =
+      result ? result.getOwner()->getAttrOfType<mlir::ArrayAttr>(attr::kBuffers) : nullptr;
+  auto place = places ? llvm::cast<BufferAttr>(places[result.getResultNumber()]) : nullptr;
+  return place && place.getSpace() == BufferSpace::Scratch ? place : nullptr;
+}
 
 mlir::Value findSkippedBuffer(KernelOp kernel, MeshTable &meshes, DeviceClass &devices) {
   if (kernel->getNumResults() != 1 || devices.localElements(kernel.getResult(0)) == 0)

@@ -10,6 +10,9 @@
 
 namespace meshfuse::planner {
 
+/// Where the memory plan has put `value`; null unless that is in scratch.
+BufferAttr getScratchPlace(mlir::Value value);
+
 /// The input or result of `kernel` that is such a buffer on `devices`; null if there is none.
 mlir::Value findSkippedBuffer(KernelOp kernel, MeshTable &meshes, codegen::DeviceClass &devices);
 
