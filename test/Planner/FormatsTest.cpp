@@ -13,6 +13,7 @@ TEST(Quantity, ReadsUnits) {
   using enum Quantity;
   for (auto [text, kind, value] : std::initializer_list<std::tuple<const char *, Quantity, double>>{
            {"80GB", Size, 80e9},
+           {"80Gb", Size, 80e9},
            {" 80 gib ", Size, 80.0 * (1 << 30)},
            {"1.5e3", Size, 1500},
            {"600 GB/s", ByteRate, 600e9},
@@ -27,7 +28,8 @@ TEST(Quantity, ReadsUnits) {
 }
 
 TEST(Quantity, RefusesWhatIsUnclear) {
-  for (const char *text : {"", "GB", "80G", "1,5GB", "-1", "nan", "inf", "1e308GB", "5s", "9EiB"})
+  for (const char *text :
+       {"", "GB", "80G", "80Gbit", "1,5GB", "-1", "nan", "inf", "1e308GB", "5s", "9EiB"})
     EXPECT_FALSE(parseSize(text).ok()) << text;
   EXPECT_THAT(parseQuantity("200Gb/s", Quantity::ByteRate).error().message(),
               HasSubstr("bits or bytes"));

@@ -21,14 +21,19 @@ enum class Quantity : uint8_t {
   Time,
 };
 
-/// The result is finite and not negative. Letter case does not matter, but for "Gb/s", which is
-/// refused since it may mean bits or bytes. An error says what was expected.
+/// The result is finite and not negative. Letter case does not matter, so the size "80Gb" is 80
+/// gigabytes. Only a rate may be in bits, and "Gb/s" is refused since it may mean either. An error
+/// says what was expected.
 Expected<double> parseQuantity(std::string_view text, Quantity quantity);
 /// A size, rounded to whole bytes.
 Expected<int64_t> parseSize(std::string_view text);
 
 /// About three digits and a unit: "1.50 GiB", "12.3 ms".
 std::string formatQuantity(double value, Quantity quantity);
+inline std::string formatSize(int64_t bytes) {
+  return formatQuantity(static_cast<double>(bytes), Quantity::Size);
+}
+inline std::string formatTime(double seconds) { return formatQuantity(seconds, Quantity::Time); }
 
 } // namespace meshfuse::planner
 

@@ -26,10 +26,6 @@ double getMeanFlops(const Simulation &simulation);
 
 /// "12.3%".
 std::string formatPercent(double fraction);
-inline std::string formatSize(int64_t bytes) {
-  return formatQuantity(static_cast<double>(bytes), Quantity::Size);
-}
-inline std::string formatTime(double seconds) { return formatQuantity(seconds, Quantity::Time); }
 
 /// A table in which devices with the same cells share a row.
 class DeviceTable {
