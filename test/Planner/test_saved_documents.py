@@ -103,6 +103,28 @@ def test_ambiguous_values_are_not_guessed(predict, name, old, new, message):
     assert message in predict(name, status=1)
 
 
+@pytest.mark.parametrize(
+    "words",
+    [
+        "search program.mlir -o ./program.mlir",
+        "search program.mlir --software software.json -o software.json",
+        "place calls.json -o calls.json",
+        "place calls.json -o cluster.json",
+        "validate runs.csv --fit runs.csv",
+        "simulate program.mlir --plan plan.json --trace plan.json",
+        "simulate program.mlir --html program.mlir",
+    ],
+)
+@pytest.mark.usefixtures("predict")
+def test_no_output_overwrites_an_input(run, words):
+    shutil.copy(ROOT / "examples/runs.csv", ".")
+    target = Path(words.split()[-1])
+    before = target.read_bytes()
+    done = run("meshfuse-plan", *words.split(), "--cluster", "cluster.json", status=2)
+    assert f"an output would overwrite {target}" in done.stderr
+    assert target.read_bytes() == before
+
+
 def test_runs_from_a_french_spreadsheet(run, tmp_path):
     """It has a mark, semicolons, decimal commas, and no-break spaces between thousands."""
     rows = [

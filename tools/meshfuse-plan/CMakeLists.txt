@@ -5,6 +5,7 @@ add_executable(meshfuse-plan
   Place.cpp
   PlanFlags.cpp
   Search.cpp
+  SearchFlags.cpp
   Simulate.cpp
   Validate.cpp
 )

@@ -2,6 +2,7 @@
 
 #include "meshfuse/Planner/Quantity.h"
 
+#include <filesystem>
 #include <iostream>
 
 namespace meshfuse::planner {
@@ -60,6 +61,15 @@ Option secondsOption(std::string_view name, double &seconds) {
 Option countOption(std::string_view name, int64_t least, int64_t most, int64_t &count) {
   return {name, Option::Takes::Value,
           [=, &count](auto text) { return parseNumber(text, least, most, count); }};
+}
+
+Status checkOutputs(const std::vector<std::string> &outputs,
+                    const std::vector<std::string> &inputs) {
+  for (const std::string &output : outputs)
+    for (const std::string &input : inputs)
+      if (std::error_code unknown; std::filesystem::equivalent(input, output, unknown))
+        return Error("an output would overwrite ", input);
+  return {};
 }
 
 Status print(std::string_view text) {

@@ -53,6 +53,11 @@ Option sizeOption(std::string_view name, int64_t &bytes);
 Option secondsOption(std::string_view name, double &seconds);
 Option countOption(std::string_view name, int64_t least, int64_t most, int64_t &count);
 
+/// Fails if one of `outputs` is the same file as one of `inputs`. That is wrong usage. An input
+/// that a command may rewrite, as `--fit` does a profile, is left out of `inputs` for that output.
+Status checkOutputs(const std::vector<std::string> &outputs,
+                    const std::vector<std::string> &inputs);
+
 /// Writes to standard output, and fails if that does.
 Status print(std::string_view text);
 

@@ -22,6 +22,8 @@ public:
   /// An error is wrong usage.
   Status settle(const ModelFlags &model);
   bool givesPlan() const { return !path.empty() || !strategyFlag.empty() || !splitFlag.empty(); }
+  /// That of `--plan`; empty if there is none.
+  const std::string &getPath() const { return path; }
   /// None if the program's own shardings count.
   Expected<std::optional<Plan>> makePlan(const ModelFlags &flags, const Model &model) const;
   /// One line for what `makePlan` gave.

@@ -2,13 +2,12 @@
 
 #include "Commands.h"
 #include "PlanFlags.h"
+#include "SearchFlags.h"
 
-#include "meshfuse/Planner/Quantity.h"
 #include "meshfuse/Planner/Search.h"
 #include "meshfuse/Support/File.h"
 #include "meshfuse/Support/Text.h"
 
-#include <iostream>
 #include <ranges>
 
 namespace meshfuse::planner {
@@ -18,20 +17,11 @@ constexpr std::string_view kUsage = R"(usage: meshfuse-plan search PROGRAM --clu
 
 Finds the plans with the least simulated time that fit in each device's memory. It keeps what the
 program says about its layout. If nothing fits, it says how much memory would.
+The file that -o writes is for meshfuse-compile --plan.
 
 )";
 
-constexpr std::string_view kOptions =
-    R"(  --devices N           use the cluster's first N devices (default: all)
-  --memory SIZE         the most that any device may hold, as in 40GiB
-  --top K               how many plans to show (default: 3)
-  --budget TIME         when to stop, as in 2min (default: 50s)
-  --seed N              varies the order of the search (default: 0)
-  --threads N           (default: one for each core)
-  -o FILE               write the best plan, for meshfuse-compile --plan
-  --json                print JSON, with each plan in full
-  --quiet               show no progress
-
+constexpr std::string_view kOptions = R"(
 These pin a choice:
   --mesh AXES           the mesh of each stage, as in dp=2,tp=4
   --stages N
@@ -47,9 +37,7 @@ Example:
   meshfuse-plan search --gpt layers=24,hidden=2048,heads=16,batch=64 --cluster dgx-a100 --devices 8
 )";
 
-constexpr int64_t kMostCount = 1 << 20;
-/// Progress is shown when a better plan is found, and else after this long.
-constexpr double kProgressSeconds = 5;
+constexpr int64_t kMostCount = SearchFlags::kMostCount;
 
 Status pinMesh(std::string_view text, SearchPins &pins) {
   Mesh mesh;
@@ -102,71 +90,44 @@ std::vector<Option> listPinOptions(SearchPins &pins) {
           parsed("--shard", pinSharding)};
 }
 
-struct ProgressPrinter {
-  bool operator()(const SearchProgress &now) {
-    if (now.bestStepSeconds == shown.bestStepSeconds && shown.tried > 0 &&
-        now.elapsedSeconds < shown.elapsedSeconds + kProgressSeconds)
-      return true;
-    shown = now;
-    std::cerr << "After " << formatQuantity(now.elapsedSeconds, Quantity::Time) << " and "
-              << countOf(now.tried, "plan") << ": "
-              << (now.bestStepSeconds ? concat(formatQuantity(*now.bestStepSeconds, Quantity::Time),
-                                               " simulated, ", now.bestPlan)
-                                      : "none fits yet")
-              << '\n';
-    return true;
-  }
-
-  SearchProgress shown;
-};
-
 } // namespace
 
 int searchCommand(int argc, const char *const *argv) {
   ModelFlags modelFlags;
   ClusterFlags clusterFlags;
+  SearchFlags searchFlags;
   SearchOptions options;
-  int64_t seed = 0;
-  int64_t memory = -1;
-  std::string output;
-  bool asJson = false;
-  bool isQuiet = false;
-
-  std::vector<Option> flags = listPinOptions(options.pins);
-  flags.insert(flags.end(),
-               {countOption("--devices", 1, kMaxDevices, options.deviceCount),
-                sizeOption("--memory", memory), countOption("--top", 1, kMostCount, options.top),
-                secondsOption("--budget", options.budgetSeconds),
-                countOption("--seed", 0, INT64_MAX, seed),
-                countOption("--threads", 1, kMostCount, options.threads), textOption("-o", output),
-                flagOption("--json", asJson), flagOption("--quiet", isQuiet)});
+  options.progress = [&](const SearchProgress &now) {
+    searchFlags.showProgress(now.elapsedSeconds, countOf(now.tried, "plan"), now.bestStepSeconds,
+                             now.bestPlan);
+    return true;
+  };
 
   auto settle = [&](const std::vector<std::string> &operands) -> Status {
-    if (memory == 0)
-      return Error("--memory must be positive");
-    options.memoryLimit = std::max<int64_t>(memory, 0);
     MF_TRY(modelFlags.settle(operands));
-    return clusterFlags.settle();
+    MF_TRY(clusterFlags.settle());
+    return checkOutputs({searchFlags.output},
+                        {modelFlags.path, clusterFlags.cluster, clusterFlags.software});
   };
   auto run = [&]() -> Expected<bool> {
     MF_ASSIGN(Cluster cluster, Cluster::load(clusterFlags.cluster));
     MF_ASSIGN(Software software, Software::load(clusterFlags.software));
     MF_ASSIGN(Model model, modelFlags.load());
-    options.seed = seed;
-    if (!isQuiet)
-      options.progress = ProgressPrinter();
     MF_ASSIGN(SearchResult result, search(model, cluster, software, options));
     Subject subject = {model.name, "", cluster.name, software.name};
-    MF_TRY(print(asJson ? searchAsJson(result, subject) : searchAsText(result, subject)));
+    MF_TRY(print(searchFlags.printsJson ? searchAsJson(result, subject)
+                                        : searchAsText(result, subject)));
     MF_ASSIGN(RankedPlan best, result.best());
-    if (!output.empty())
-      MF_TRY(writeFile(output, best.plan.toJson()));
+    if (!searchFlags.output.empty())
+      MF_TRY(writeFile(searchFlags.output, best.plan.toJson()));
     return true;
   };
-  return runTool({"meshfuse-plan search",
-                  concat(kUsage, ModelFlags::help(), clusterFlags.help(), kOptions),
-                  modelFlags.addTo(clusterFlags.addTo(flags)), settle, run},
-                 argc, argv);
+  std::vector<Option> flags = searchFlags.addTo(listPinOptions(options.pins), options);
+  return runTool(
+      {"meshfuse-plan search",
+       concat(kUsage, ModelFlags::help(), clusterFlags.help(), SearchFlags::help("plan"), kOptions),
+       modelFlags.addTo(clusterFlags.addTo(flags)), settle, run},
+      argc, argv);
 }
 
 } // namespace meshfuse::planner

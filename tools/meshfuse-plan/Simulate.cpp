@@ -9,8 +9,6 @@
 #include "meshfuse/Planner/Summary.h"
 #include "meshfuse/Support/File.h"
 
-#include <filesystem>
-
 namespace meshfuse::planner {
 namespace {
 
@@ -58,11 +56,9 @@ private:
     MF_TRY(planFlags.settle(modelFlags));
     if (!planPath.empty() && !planFlags.givesPlan())
       return Error("--save-plan needs a plan: give --strategy, --plan or a GPT's split");
-    for (const std::string &output : {tracePath, htmlPath, planPath})
-      for (const std::string &input : {modelFlags.path, clusterFlags.cluster})
-        if (std::error_code unknown; std::filesystem::equivalent(input, output, unknown))
-          return Error("an output would overwrite ", input);
-    return {};
+    MF_TRY(checkOutputs({tracePath, htmlPath}, {planFlags.getPath()}));
+    return checkOutputs({tracePath, htmlPath, planPath},
+                        {modelFlags.path, clusterFlags.cluster, clusterFlags.software});
   }
 
   Expected<bool> run() {

@@ -33,7 +33,7 @@ Example:
 void showProgress(std::string_view activity, size_t done, size_t total) {
   constexpr size_t kLines = 10;
   if (total >= kLines && done * kLines / total != (done - 1) * kLines / total)
-    std::cerr << activity << ": " << done << " of " << total << " runs\n";
+    std::cerr << activity << ": " << done << " of " << total << '\n';
 }
 
 struct ValidateCommand {
@@ -41,6 +41,7 @@ struct ValidateCommand {
     if (operands.size() != 1)
       return Error("give one file of runs");
     path = operands[0];
+    MF_TRY(checkOutputs({fitPath}, {path, flags.cluster}));
     return flags.settle();
   }
 
