@@ -167,6 +167,8 @@ def test_mistakes_are_named(rlhf, pinned):
         runner.run(inputs | {"generate": {"prompts": [1], "key": 0}})
     with pytest.raises(ZeroDivisionError):
         runner.run(inputs, on_step=lambda _: 1 / 0)
+    with pytest.raises(mf.ArgumentError, match="on_step cannot use the runner"):
+        runner.run(inputs, on_step=lambda _: runner.weights("actor"))
     assert runner.run(inputs).results["reward"]["y"].shape == (rlhf.BATCH, rlhf.LENGTH)
 
 

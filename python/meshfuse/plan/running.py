@@ -96,6 +96,10 @@ class _Call:
         return {name: results[slot.position] for name, slot in self.results.items()}
 
 
+class _ThreadState(threading.local):
+    runs_steps = False
+
+
 class PlacementRunner:
     """Compiles `calls` as `placement` says, and keeps their models on this process's CPU devices.
 
@@ -125,12 +129,13 @@ class PlacementRunner:
         self._homes = self._find_homes()
         self._kept = self._distribute_models(weights)
         self._lock = threading.Lock()
+        self._thread = _ThreadState()
 
     def weights(self, model: str) -> dict[str, NDArray[Any]]:
         """A copy of the weights that `model` has now."""
         if model not in self._homes:
             raise ArgumentError(f"there is no model {model!r}; there are {list(self._homes)}")
-        with self._lock:
+        with self._get_lock():
             homes = self._homes[model].items()
             return {name: self._kept[home][name].numpy() for name, home in homes}
 
@@ -140,12 +145,13 @@ class PlacementRunner:
         """One iteration. `inputs` has, by call and name, the arguments that no call gives.
 
         The state of a call that does not train starts from zeros. `on_step` is called as each step
-        begins, on that step's thread.
+        begins, on that step's thread. It cannot use this runner.
         """
         inboxes = self._accept(inputs)
         results: dict[str, dict[str, NDArray[Any]]] = {name: {} for name in self._calls}
 
         def run_step(step: PlacedStep, earlier: list[Future[int]]) -> int:
+            self._thread.runs_steps = True
             for future in earlier:
                 future.result()
             if on_step:
@@ -157,10 +163,16 @@ class PlacementRunner:
 
         timeline = self.placement.timeline
         futures: list[Future[int]] = []
-        with self._lock, ThreadPoolExecutor(len(timeline), "placement") as threads:
+        with self._get_lock(), ThreadPoolExecutor(len(timeline), "placement") as threads:
             for step, waits in zip(timeline, self._waits, strict=True):
                 futures.append(threads.submit(run_step, step, [futures[x] for x in waits]))
         return Iteration(results, tuple(future.result() for future in futures))
+
+    def _get_lock(self) -> threading.Lock:
+        """An iteration holds it until its steps have ended, so they must not wait for it."""
+        if self._thread.runs_steps:
+            raise ArgumentError("on_step cannot use the runner, which is amid an iteration")
+        return self._lock
 
     def _check_sources(self) -> None:
         for call in self._calls.values():
