@@ -44,6 +44,7 @@ def test_a_stored_placement_simulates_the_same(command, tmp_path):
     calls, stored = write_calls(tmp_path), tmp_path / "placement.json"
     found = json.loads(command(calls, "--json", "--top", 4, "-o", stored).stdout)
     times = [placement["seconds"] for placement in found["placements"]]
+    assert (found["format"], found["version"]) == ("meshfuse-placement-search", 1)
     assert found["end"] == "exhausted"
     assert found["refused"] == 0
     assert len(times) == 4

@@ -38,6 +38,7 @@ def test_json_is_in_the_order_of_the_file_and_ignores_the_measurements(validate)
     report = json.loads(validate([2 * x for x in first], "--json", runs=RUNS[::-1]).stdout)
     assert [run["predicted_ms"] for run in report["runs"]] == first
     assert [run["measured_ms"] for run in report["runs"]] == [2 * x for x in first]
+    assert (report["format"], report["version"]) == ("meshfuse-validation", 1)
     assert report["mean_error"] == pytest.approx(0.5)
 
 

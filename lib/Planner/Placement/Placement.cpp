@@ -13,6 +13,8 @@ namespace {
 using Kind = PlacedStep::Kind;
 
 constexpr const char *kFormat = "meshfuse-placement";
+/// Of a search's result, whose placements each have their own.
+constexpr int64_t kReportVersion = 1;
 constexpr std::array kKindNames = {"call", "weights", "data"};
 /// A call, and two moves from each other call.
 constexpr size_t kMaxSteps = 2 * CallGraph::kMaxCalls * CallGraph::kMaxCalls;
@@ -184,6 +186,8 @@ bool Placement::fits() const {
 std::string PlaceResult::toJson() const {
   constexpr std::array kEndNames = {"exhausted", "converged", "out-of-time", "cancelled"};
   return writeJsonObject([&](llvm::json::OStream &out) {
+    out.attribute("format", "meshfuse-placement-search");
+    out.attribute("version", kReportVersion);
     out.attribute("simulated", true);
     out.attribute("end", kEndNames[static_cast<size_t>(end)]);
     out.attribute("layouts", layouts);

@@ -12,6 +12,8 @@
 namespace meshfuse::planner {
 namespace {
 
+constexpr int64_t kReportVersion = 1;
+
 double getError(const MeasuredRun &run, double predicted) {
   return (predicted - run.milliseconds) / run.milliseconds;
 }
@@ -76,6 +78,8 @@ std::string validationToJson(const std::vector<MeasuredRun> &runs,
                              const std::vector<double> &predictedMilliseconds) {
   Accuracy accuracy = measureAccuracy(runs, predictedMilliseconds);
   return writeJsonObject([&](llvm::json::OStream &out) {
+    out.attribute("format", "meshfuse-validation");
+    out.attribute("version", kReportVersion);
     out.attributeArray("runs", [&] {
       for (auto [run, predicted] : llvm::zip_equal(runs, predictedMilliseconds)) {
         out.objectBegin();
