@@ -5,6 +5,8 @@
 
 #include "Lanes.h"
 
+#include "meshfuse/Codegen/Opcodes.h"
+
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
 #include <mlir/Dialect/Vector/IR/VectorOps.h>
 
@@ -217,7 +219,7 @@ std::optional<int64_t> Evaluator::laneStride(NodeId id) const {
 /// Bounds checks and causal masks compare vectors of 32 bits, in place of twice as many of 64: the
 /// lanes' distances from the first lane, against the gap in that lane. Null for any other node.
 Value Evaluator::compareIndices(const Node &node, const Point &point) {
-  if (node.opcode < Opcode::Eq || node.opcode > Opcode::Le || lanes() == kScalar ||
+  if (!isComparison(node.opcode) || lanes() == kScalar ||
       analysis.node(node.operands[0]).type != ElementType::I64)
     return {};
   std::optional<int64_t> left = laneStride(node.operands[0]);

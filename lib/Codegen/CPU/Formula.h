@@ -5,6 +5,8 @@
 
 #include "VectorMath.h"
 
+#include "meshfuse/Codegen/Opcodes.h"
+
 #include <mlir/Dialect/Arith/IR/Arith.h>
 
 namespace meshfuse::codegen::cpu {
@@ -52,8 +54,7 @@ public:
 private:
   static Formula binary(Opcode opcode, Formula x, Formula y) {
     Formula model = x.math ? x : y;
-    bool compares = opcode == Opcode::Lt || opcode == Opcode::Eq;
-    return {*model.math, compares ? ElementType::I1 : model.type,
+    return {*model.math, isComparison(opcode) ? ElementType::I1 : model.type,
             model.math->apply(opcode, model.type, {x.like(model), y.like(model)})};
   }
 

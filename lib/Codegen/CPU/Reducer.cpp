@@ -78,7 +78,7 @@ Value Reducer::addTerm(const Node &reduce, Value accumulator, Value term, Value 
 
 Value Reducer::accumulate(NodeId reduce, const Point &point, Value accumulator) {
   const Node &node = analysis.node(reduce);
-  if (!isDotProduct(analysis, reduce))
+  if (!analysis.isDotProduct(reduce))
     return addTerm(node, accumulator, operandAt(node.operands[0], point));
   const std::vector<NodeId> &factors = analysis.node(node.operands[0]).operands;
   Value first = operandAt(factors[0], point);

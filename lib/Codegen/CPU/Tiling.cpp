@@ -336,10 +336,4 @@ int64_t costOf(const Node &node) {
   }
 }
 
-bool isDotProduct(const KernelAnalysis &analysis, NodeId reduce) {
-  const Node &node = analysis.node(reduce);
-  return node.reduction == Reduction::Sum && isFloat(node.type) &&
-         analysis.node(node.operands[0]).opcode == Opcode::Mul;
-}
-
 } // namespace meshfuse::codegen::cpu

@@ -48,9 +48,6 @@ Tiling chooseTiling(const KernelAnalysis &analysis, const Processor &processor);
 /// Roughly the vector instructions that a node takes.
 int64_t costOf(const Node &node);
 
-/// Whether a Reduce is a floating-point sum of products.
-bool isDotProduct(const KernelAnalysis &analysis, NodeId reduce);
-
 } // namespace meshfuse::codegen::cpu
 
 #endif // MESHFUSE_CODEGEN_CPU_TILING_H

@@ -93,7 +93,7 @@ Value Evaluator::compute(NodeId id, const Point &point) {
       packet = resize(packet, bits);
 
   const bool divides = node.opcode == Opcode::Div || node.opcode == Opcode::Rem;
-  if (divides && last.lowest > 0 && packets.rangeOf(node.operands[0]).lowest >= 0) {
+  if (divides && last.low > 0 && packets.rangeOf(node.operands[0]).low >= 0) {
     const int64_t lanes = std::max(widthOf(operands[0]), widthOf(operands[1]));
     const Values pair{t.spread(operands[0], lanes), t.spread(operands[1], lanes)};
     return node.opcode == Opcode::Div ? Value(arith::DivUIOp::create(t, pair[0], pair[1]))

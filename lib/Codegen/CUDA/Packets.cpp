@@ -7,19 +7,6 @@
 namespace meshfuse::codegen::cuda {
 namespace {
 
-/// The range of `sum + factor * term`; unbounded if that may wrap.
-Range addScaled(Range sum, Range term, int64_t factor) {
-  if (factor < 0)
-    std::swap(term.lowest, term.highest);
-  Range result;
-  if (llvm::MulOverflow(term.lowest, factor, term.lowest) ||
-      llvm::MulOverflow(term.highest, factor, term.highest) ||
-      llvm::AddOverflow(sum.lowest, term.lowest, result.lowest) ||
-      llvm::AddOverflow(sum.highest, term.highest, result.highest))
-    return {};
-  return result;
-}
-
 /// The largest power of two, up to `limit`, that divides `value`.
 int64_t powerDividing(int64_t value, int64_t limit) {
   return int64_t(1) << std::countr_zero(uint64_t(value | limit));
@@ -47,7 +34,7 @@ PacketAnalysis::PacketAnalysis(const KernelAnalysis &analysis, int dim, int64_t 
 }
 
 std::optional<int64_t> PacketAnalysis::constantOf(NodeId id) const {
-  return ranges[id].lowest == ranges[id].highest ? std::optional(ranges[id].lowest) : std::nullopt;
+  return ranges[id].low == ranges[id].high ? std::optional(ranges[id].low) : std::nullopt;
 }
 
 Range PacketAnalysis::findRange(const Node &node) const {
@@ -55,40 +42,33 @@ Range PacketAnalysis::findRange(const Node &node) const {
     return {node.bits, node.bits};
   if (node.opcode == Opcode::Origin)
     return {0, analysis.kernel().originMultiples[node.slot] == 0 ? 0 : INT64_MAX};
-  if (node.opcode == Opcode::Index) {
-    Range range{node.address.constant, node.address.constant};
-    for (size_t d = 0; d < node.address.strides.size(); ++d) {
-      const int64_t last = std::max<int64_t>(analysis.kernel().dims[d].extent - 1, 0);
-      range = addScaled(range, {0, last}, node.address.strides[d]);
-    }
-    for (auto [term, coefficient] : node.address.terms)
-      range = addScaled(range, ranges[term], coefficient);
-    return range;
-  }
+  if (node.opcode == Opcode::Index)
+    return Range::of(node.address, analysis.kernel().dims,
+                     [&](NodeId term) { return ranges[term]; });
   if (node.operands.size() < 2)
     return {};
   const Range a = ranges[node.operands.end()[-2]];
   const Range b = ranges[node.operands.back()];
-  const bool positive = a.lowest >= 0 && b.lowest > 0;
+  const bool positive = a.low >= 0 && b.low > 0;
   switch (node.opcode) {
   case Opcode::Add:
     return addScaled(a, b, 1);
   case Opcode::Sub:
     return addScaled(a, b, -1);
   case Opcode::Mul:
-    return b.lowest == b.highest ? addScaled({0, 0}, a, b.lowest) : Range();
+    return b.low == b.high ? addScaled(Range{0, 0}, a, b.low) : Range();
   case Opcode::Div:
-    if (b.lowest == b.highest && b.lowest > 0)
-      return {a.lowest / b.lowest, a.highest / b.lowest};
+    if (b.low == b.high && b.low > 0)
+      return {a.low / b.low, a.high / b.low};
     return {};
   case Opcode::Rem:
-    return b.lowest > 0 ? Range{positive ? 0 : 1 - b.highest, b.highest - 1} : Range();
+    return b.low > 0 ? Range{positive ? 0 : 1 - b.high, b.high - 1} : Range();
   case Opcode::Max:
-    return {std::max(a.lowest, b.lowest), std::max(a.highest, b.highest)};
+    return {std::max(a.low, b.low), std::max(a.high, b.high)};
   case Opcode::Min:
-    return {std::min(a.lowest, b.lowest), std::min(a.highest, b.highest)};
+    return {std::min(a.low, b.low), std::min(a.high, b.high)};
   case Opcode::Select:
-    return {std::min(a.lowest, b.lowest), std::max(a.highest, b.highest)};
+    return {std::min(a.low, b.low), std::max(a.high, b.high)};
   default:
     return {};
   }
@@ -136,7 +116,7 @@ LaneForm PacketAnalysis::findIntegerForm(const Node &node) const {
   const NodeId b = node.operands[1];
   const std::optional<int64_t> constant = constantOf(b);
   const bool dividesBetweenPackets =
-      isAlignedRamp(a) && ranges[a].lowest >= 0 && constant > 0 && *constant % lanes == 0;
+      isAlignedRamp(a) && ranges[a].low >= 0 && constant > 0 && *constant % lanes == 0;
   if (node.opcode == Opcode::Add || node.opcode == Opcode::Sub)
     return addScaled(forms[a], forms[b], node.opcode == Opcode::Add ? 1 : -1, lanes);
   if (node.opcode == Opcode::Mul && constant)

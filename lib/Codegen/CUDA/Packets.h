@@ -6,16 +6,9 @@
 #define MESHFUSE_CODEGEN_CUDA_PACKETS_H
 
 #include "meshfuse/Codegen/Emit/Analysis.h"
+#include "meshfuse/Codegen/Emit/Range.h"
 
 namespace meshfuse::codegen::cuda {
-
-/// Bounds on an I64 value.
-struct Range {
-  int64_t lowest = INT64_MIN;
-  int64_t highest = INT64_MAX;
-
-  bool fitsI32() const { return lowest >= INT32_MIN && highest <= INT32_MAX; }
-};
 
 /// How a value changes across a packet.
 struct LaneForm {

@@ -203,10 +203,7 @@ private:
   /// What a reduction reads: the two factors if it can fuse their product, or else its operand.
   std::vector<NodeId> factorsOf(NodeId id) const {
     const Node &node = analysis.node(id);
-    const Node &operand = analysis.node(node.operands[0]);
-    const bool fuses = node.opcode == Opcode::Reduce && node.reduction == Reduction::Sum &&
-                       operand.opcode == Opcode::Mul && isFloat(node.type);
-    return fuses ? operand.operands : node.operands;
+    return analysis.isDotProduct(id) ? analysis.node(node.operands[0]).operands : node.operands;
   }
 
   /// A packet's values in one column: a lane if packets go along the row, or else all of it.

@@ -58,7 +58,6 @@ public:
   mlir::Type typeOf(ElementType type, int64_t lanes = 1);
   mlir::Value real(double value);
   mlir::Value integer(int64_t value, unsigned bits = 32);
-  mlir::Value valueOf(const Index &index) { return index.value(*this, bitsFor(index.largest())); }
   /// One element of a packet. A scalar stands for every lane.
   mlir::Value lane(mlir::Value packet, int64_t lane);
   /// A packet of the given elements.

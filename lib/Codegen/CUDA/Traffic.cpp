@@ -51,17 +51,6 @@ int64_t instructionsOf(const Node &node) {
 
 } // namespace
 
-std::vector<NodeId> rootsOf(std::span<const Store> stores) {
-  std::vector<NodeId> roots;
-  for (const Store &store : stores)
-    llvm::append_range(roots, inputsOf(store));
-  return roots;
-}
-
-std::vector<NodeId> closureOf(const KernelAnalysis &analysis, std::span<const NodeId> roots) {
-  return analysis.neededBy(roots, [](NodeId) { return false; });
-}
-
 Traffic::Traffic(const KernelAnalysis &analysis) : analysis(analysis) {
   const LoopKernel &kernel = analysis.kernel();
   auto add = [&](const Affine &address, NodeId mask, int32_t slot, NodeId load) {
@@ -73,7 +62,7 @@ Traffic::Traffic(const KernelAnalysis &analysis) : analysis(analysis) {
   };
   for (const Store &store : kernel.stores)
     add(store.address, store.mask, store.buffer, kNoNode);
-  for (NodeId id : closureOf(analysis, rootsOf(kernel.stores))) {
+  for (NodeId id : analysis.neededBy(rootsOf(kernel.stores))) {
     const Node &node = analysis.node(id);
     if (node.opcode == Opcode::Load)
       add(node.address, maskOf(node), node.slot, id);

@@ -50,11 +50,6 @@ private:
   int64_t most = 1;
 };
 
-/// The nodes that the kernel's stores read directly.
-std::vector<NodeId> rootsOf(std::span<const Store> stores);
-/// `roots` and all that they read, ascending.
-std::vector<NodeId> closureOf(const KernelAnalysis &analysis, std::span<const NodeId> roots);
-
 } // namespace meshfuse::codegen::cuda
 
 #endif // MESHFUSE_CODEGEN_CUDA_TRAFFIC_H

@@ -40,7 +40,7 @@ TransposePlan planTranspose(const KernelAnalysis &analysis, const Traffic &traff
   for (const Store &store : kernel.stores)
     (followsLoadDim(analysis, store.address) ? plan.earlyStores : plan.lateStores).push_back(store);
   int64_t bytes = 0;
-  for (NodeId id : closureOf(analysis, rootsOf(plan.lateStores))) {
+  for (NodeId id : analysis.neededBy(rootsOf(plan.lateStores))) {
     const Node &node = analysis.node(id);
     if (node.opcode == Opcode::Load && bytes < kMostStagedBytes &&
         followsLoadDim(analysis, node.address)) {

@@ -50,6 +50,13 @@ std::vector<NodeId> inputsOf(const Store &store) {
   return inputs;
 }
 
+std::vector<NodeId> rootsOf(std::span<const Store> stores) {
+  std::vector<NodeId> roots;
+  for (const Store &store : stores)
+    std::ranges::copy(inputsOf(store), std::back_inserter(roots));
+  return roots;
+}
+
 KernelAnalysis::KernelAnalysis(const LoopKernel &kernel) : subject(kernel) {
   for (int dim = 0; dim < std::ssize(kernel.dims); ++dim) {
     (kernel.dims[dim].inner ? inner : outer).push_back(dim);
@@ -114,6 +121,16 @@ std::vector<NodeId> KernelAnalysis::neededBy(std::span<const NodeId> roots,
   }
   std::ranges::reverse(needed);
   return needed;
+}
+
+std::vector<NodeId> KernelAnalysis::neededBy(std::span<const NodeId> roots) const {
+  return neededBy(roots, [](NodeId) { return false; });
+}
+
+bool KernelAnalysis::isDotProduct(NodeId id) const {
+  const Node &sum = node(id);
+  return sum.opcode == Opcode::Reduce && sum.reduction == Reduction::Sum && isFloat(sum.type) &&
+         node(sum.operands[0]).opcode == Opcode::Mul;
 }
 
 Movement KernelAnalysis::movementOf(const Affine &address, int dim) const {

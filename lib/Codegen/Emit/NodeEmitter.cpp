@@ -2,6 +2,9 @@
 
 #include "meshfuse/Codegen/Emit/NodeEmitter.h"
 
+#include "meshfuse/Codegen/Emit/Range.h"
+#include "meshfuse/Codegen/Opcodes.h"
+
 #include <mlir/Dialect/Arith/IR/Arith.h>
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
 #include <mlir/Dialect/Math/IR/Math.h>
@@ -254,27 +257,15 @@ Value NodeEmitter::identity(Reduction reduction, ElementType type, int64_t lanes
   }
   if (isFloat(type))
     return real(shaped, reduction == Reduction::Max ? -HUGE_VAL : HUGE_VAL);
-  int64_t bits = 8 * byteWidth(type);
-  return integer(shaped, reduction == Reduction::Max ? llvm::minIntN(bits) : llvm::maxIntN(bits));
+  return integer(shaped, reduction == Reduction::Max ? Range::of(type).low : Range::of(type).high);
 }
 
 Value NodeEmitter::combine(Reduction reduction, ElementType type, Value lhs, Value rhs) {
-  bool logical = type == ElementType::I1;
-  switch (reduction) {
-  case Reduction::Sum:
-    return apply(logical ? Opcode::Or : Opcode::Add, type, {lhs, rhs});
-  case Reduction::Prod:
-    return apply(logical ? Opcode::And : Opcode::Mul, type, {lhs, rhs});
-  case Reduction::Max:
-    return apply(logical ? Opcode::Or : Opcode::Max, type, {lhs, rhs});
-  case Reduction::Min:
-    return apply(logical ? Opcode::And : Opcode::Min, type, {lhs, rhs});
-  }
-  llvm_unreachable("unknown reduction");
+  return apply(getCombiningOpcode(reduction, type), type, {lhs, rhs});
 }
 
 Value NodeEmitter::accumulate(ElementType type, Value old, Value value) {
-  ElementType wide = isHalf(type) ? ElementType::F32 : type;
+  ElementType wide = computeType(type);
   Value wideOld = cast(old, type, wide);
   return cast(combine(Reduction::Sum, wide, wideOld, cast(value, type, wide)), wide, type);
 }

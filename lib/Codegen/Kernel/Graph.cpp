@@ -7,6 +7,7 @@
 #include "llvm/ADT/STLExtras.h"
 
 #include <bit>
+#include <limits>
 
 namespace meshfuse::codegen {
 namespace {
@@ -22,12 +23,6 @@ const llvm::fltSemantics &semanticsOf(ElementType type) {
   default:
     return llvm::APFloat::BFloat();
   }
-}
-
-unsigned bitWidth(ElementType type) { return static_cast<unsigned>(8 * byteWidth(type)); }
-
-bool isComparison(Opcode opcode) {
-  return llvm::is_contained({Opcode::Eq, Opcode::Ne, Opcode::Lt, Opcode::Le}, opcode);
 }
 
 /// Wraps, so the low bits are right for every width.
@@ -51,14 +46,6 @@ std::optional<uint64_t> evaluate(Opcode opcode, uint64_t lhs, uint64_t rhs) {
 }
 
 } // namespace
-
-Range Range::of(ElementType type) {
-  if (isFloat(type))
-    return {};
-  if (type == ElementType::I1)
-    return {0, 1};
-  return {llvm::minIntN(bitWidth(type)), llvm::maxIntN(bitWidth(type))};
-}
 
 int64_t Graph::rowLength() const {
   int64_t length = 1;
@@ -93,8 +80,8 @@ NodeId Graph::constant(ElementType type, int64_t value) {
                              llvm::APFloat::rmNearestTiesToEven);
     return real(type, rounded.convertToDouble());
   }
-  value =
-      type == ElementType::I1 ? (value != 0 ? 1 : 0) : llvm::SignExtend64(value, bitWidth(type));
+  value = type == ElementType::I1 ? (value != 0 ? 1 : 0)
+                                  : llvm::SignExtend64(value, 8 * byteWidth(type));
   return intern({.opcode = Opcode::Constant, .type = type, .bits = value}, Range{value, value});
 }
 
@@ -219,18 +206,7 @@ NodeId Graph::binary(Opcode opcode, NodeId lhs, NodeId rhs) {
 }
 
 NodeId Graph::combine(Reduction reduction, NodeId lhs, NodeId rhs) {
-  bool logical = typeOf(lhs) == ElementType::I1;
-  switch (reduction) {
-  case Reduction::Sum:
-    return binary(logical ? Opcode::Or : Opcode::Add, lhs, rhs);
-  case Reduction::Prod:
-    return binary(logical ? Opcode::And : Opcode::Mul, lhs, rhs);
-  case Reduction::Max:
-    return binary(logical ? Opcode::Or : Opcode::Max, lhs, rhs);
-  case Reduction::Min:
-    return binary(logical ? Opcode::And : Opcode::Min, lhs, rhs);
-  }
-  llvm_unreachable("unknown reduction");
+  return binary(getCombiningOpcode(reduction, typeOf(lhs)), lhs, rhs);
 }
 
 NodeId Graph::overRow(Opcode opcode, Reduction reduction, NodeId value) {

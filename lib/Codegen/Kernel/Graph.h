@@ -6,31 +6,19 @@
 
 #include "Affine.h"
 
-#include <limits>
+#include "meshfuse/Codegen/Emit/Range.h"
+#include "meshfuse/Codegen/Opcodes.h"
+
 #include <map>
 #include <optional>
 
 namespace meshfuse::codegen {
-
-/// The values that an integer can take, both ends included.
-struct Range {
-  int64_t low = std::numeric_limits<int64_t>::min();
-  int64_t high = std::numeric_limits<int64_t>::max();
-
-  /// Of a float type, everything.
-  static Range of(ElementType type);
-  bool contains(Range other) const { return low <= other.low && other.high <= high; }
-  bool operator==(const Range &) const = default;
-};
 
 /// Cutting loop dimension `dim` into two, of which the minor one has `minorExtent`.
 struct LoopSplit {
   size_t dim = 0;
   int64_t minorExtent = 0;
 };
-
-/// F32 for half types, otherwise `type` itself.
-inline ElementType computeType(ElementType type) { return isHalf(type) ? ElementType::F32 : type; }
 
 class Graph {
 public:

@@ -46,22 +46,7 @@ NodeId Graph::valueOf(const Affine &affine) {
 }
 
 Range Graph::rangeOf(const Affine &affine) const {
-  Range sum{affine.constant, affine.constant};
-  auto add = [&](Range range, int64_t factor) {
-    if (factor < 0)
-      std::swap(range.low, range.high);
-    return !llvm::MulOverflow(range.low, factor, range.low) &&
-           !llvm::MulOverflow(range.high, factor, range.high) &&
-           !llvm::AddOverflow(sum.low, range.low, sum.low) &&
-           !llvm::AddOverflow(sum.high, range.high, sum.high);
-  };
-  for (size_t dim = 0; dim < affine.strides.size(); ++dim)
-    if (affine.strides[dim] != 0 && !add({0, loopDims[dim].extent - 1}, affine.strides[dim]))
-      return {};
-  for (auto [node, coefficient] : affine.terms)
-    if (!add(facts[node].range, coefficient))
-      return {};
-  return sum;
+  return Range::of(affine, loopDims, [&](NodeId term) { return facts[term].range; });
 }
 
 /// The result equals the node but for the wrapping of the node's own type.

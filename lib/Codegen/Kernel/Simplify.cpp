@@ -88,10 +88,7 @@ void mergeDims(LoopKernel &kernel) {
 } // namespace
 
 std::vector<NodeId> getLiveNodes(const LoopKernel &kernel) {
-  std::vector<NodeId> roots;
-  for (const Store &store : kernel.stores)
-    llvm::append_range(roots, inputsOf(store));
-  return KernelAnalysis(kernel).neededBy(roots, [](NodeId) { return false; });
+  return KernelAnalysis(kernel).neededBy(rootsOf(kernel.stores));
 }
 
 void simplify(LoopKernel &kernel, std::vector<Origin> &origins) {

@@ -43,6 +43,8 @@ struct SoftmaxStatistics {
 std::vector<NodeId> inputsOf(const Node &node);
 /// The nodes that `store` reads: its value, its mask, and the terms of its address.
 std::vector<NodeId> inputsOf(const Store &store);
+/// The inputs of all `stores`.
+std::vector<NodeId> rootsOf(std::span<const Store> stores);
 
 class KernelAnalysis {
 public:
@@ -74,11 +76,15 @@ public:
   const std::vector<std::vector<NodeId>> &passes() const { return reductions; }
   std::optional<NodeId> scan() const { return scanNode; }
   const std::vector<SoftmaxStatistics> &softmaxes() const { return statistics; }
+  /// Whether a node is a Reduce that sums a Mul of floats, and so may use fused multiply-adds.
+  bool isDotProduct(NodeId id) const;
 
   /// `roots` and all that they read, ascending, which is an order to compute them in. A node for
   /// which `isKnown` holds is left out and not looked into.
   std::vector<NodeId> neededBy(std::span<const NodeId> roots,
                                const std::function<bool(NodeId)> &isKnown) const;
+  /// The same, where nothing is known.
+  std::vector<NodeId> neededBy(std::span<const NodeId> roots) const;
 
   Movement movementOf(const Affine &address, int dim) const;
   /// A number that always divides an I64 node; 0 if the node is always 0.
