@@ -1,3 +1,2 @@
 add_subdirectory(Kernel)
 add_subdirectory(CPU)
-add_subdirectory(CUDA)

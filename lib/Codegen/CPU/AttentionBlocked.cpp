@@ -126,16 +126,9 @@ void BlockedEmitter::attend(const Tile &tile, Index count, Value isBiased, Value
 
   // As an I1, "finite < biased" holds only if the tile is biased and the block is not finite.
   Value needsCare = arith::CmpIOp::create(b, arith::CmpIPredicate::ult, isFinite, isBiased);
-  emitIf(
-      b, needsCare,
-      [&] {
-        addVisibleValues(tile, count, decays);
-        return Values();
-      },
-      [&] {
-        addValues(tile, count, decays);
-        return Values();
-      });
+  emitWhen(
+      b, needsCare, [&] { addVisibleValues(tile, count, decays); },
+      [&] { addValues(tile, count, decays); });
 }
 
 /// `copied` is whether the block is on the stack, and whether it is finite. The first tile that

@@ -64,19 +64,13 @@ AttentionEmitter::AttentionEmitter(ImplicitLocOpBuilder &b, const AttentionKerne
       rowsPerKeyHead(countRows(kernel)), math(b, processor), memory(math) {}
 
 Launch AttentionEmitter::emitLaunch(const std::string &symbol) {
-  Type pointer = LLVM::LLVMPointerType::get(b.getContext());
   emitLaunchFunction(b, symbol, [&](LLVM::LLVMFuncOp function) {
-    for (int64_t slot = 0; slot < countBuffers(kernel); ++slot)
-      buffers.push_back(
-          LLVM::LoadOp::create(b, pointer, advance(function.getArgument(0), I64, slot)));
+    buffers = memory.loadBuffers(function.getArgument(0), countBuffers(kernel));
     firstQuery = memory.load({function.getArgument(1), I64});
     workspace = function.getArgument(2);
     allocateStack();
-    emitLoop(b, function.getArgument(3), function.getArgument(4), 1, {},
-             [&](Value item, const Values &) {
-               emitItem({b, item});
-               return Values();
-             });
+    emitFor(b, function.getArgument(3), function.getArgument(4), 1,
+            [&](Value item) { emitItem({b, item}); });
   });
   return {symbol, countItems()};
 }
@@ -96,14 +90,6 @@ void AttentionEmitter::repeat(Index count, int64_t step, function_ref<void(Index
     body(index);
     return Values();
   });
-}
-
-void AttentionEmitter::when(Value condition, function_ref<void()> body) {
-  auto run = [&] {
-    body();
-    return Values();
-  };
-  emitIf(b, condition, run, [] { return Values(); });
 }
 
 Value AttentionEmitter::less(Index x, Index y) {
@@ -146,14 +132,16 @@ Value AttentionEmitter::isVisible(Formula bias) {
 
 Value AttentionEmitter::anyBit(Formula bits) { return anyLane(b, bits.cast(I1).value()); }
 
+Formula AttentionEmitter::reduce(Reduction reduction, Value vector) {
+  return real(reduceLanes(math, reduction, F32, vector));
+}
+
 Value AttentionEmitter::advance(Value pointer, ElementType type, Index elements) {
   return elements.is(0) ? pointer : memory.advance(pointer, type, elements.value(b));
 }
 
 AttentionEmitter::Matrix AttentionEmitter::allocate(int64_t rows, int64_t columns) {
-  return {LLVM::AllocaOp::create(b, workspace.getType(), b.getF32Type(),
-                                 indexConstant(b, rows * padded(columns)), kCacheLineBytes),
-          padded(columns)};
+  return {memory.allocate(F32, rows * padded(columns)), padded(columns)};
 }
 
 AttentionEmitter::Matrix AttentionEmitter::from(const Matrix &matrix, Index row, Index column) {

@@ -81,7 +81,6 @@ protected:
   void repeat(Index count, int64_t step, llvm::function_ref<void(Index)> body);
   Values fold(Index count, int64_t step, const Values &initial,
               llvm::function_ref<Values(Index, const Values &)> body);
-  void when(mlir::Value condition, llvm::function_ref<void()> body);
   mlir::Value less(Index x, Index y);
   /// Walks `extent` elements a vector at a time. `count` is below `lanes` only in the last.
   Values
@@ -95,9 +94,13 @@ protected:
   Formula spread(Formula scalar) { return real(math.broadcast(scalar.value(), lanes)); }
   /// `y` if either is NaN. A NaN score spoils its row through its weight instead.
   static Formula larger(Formula x, Formula y) { return select(x > y, x, y); }
+  /// `exp(score - largest)`.
   Formula weigh(Formula score, Formula largest);
   mlir::Value isVisible(Formula bias);
+  /// Whether a vector of I32 is not all zeros.
   mlir::Value anyBit(Formula bits);
+  /// The `reduction` of all lanes.
+  Formula reduce(Reduction reduction, mlir::Value vector);
 
   // Matrices. A `width` is a number of lanes, or kScalar.
   Matrix allocate(int64_t rows, int64_t columns);

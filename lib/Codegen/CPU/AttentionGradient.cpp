@@ -12,7 +12,6 @@
 
 #include "Attention.h"
 #include "AttentionTiles.h"
-#include "Lanes.h"
 
 using namespace mlir;
 
@@ -146,8 +145,7 @@ void GradientEmitter::stageGradient(const Tile &tile, Index row) {
         store(target, 0, column, vector);
         return Values{multiplyAdd(vector, read(output, column, count), real(carried[0])).value()};
       });
-  store(tile.state, meansRow, row,
-        real(reduceLanes(math, {.opcode = Opcode::Reduce, .reduction = Reduction::Sum}, sums[0])));
+  store(tile.state, meansRow, row, reduce(Reduction::Sum, sums[0]));
 }
 
 void GradientEmitter::startTile(const Tile &tile) {
@@ -211,7 +209,7 @@ void GradientEmitter::sweepBlocks(const Group &group, bool isSecond, Visit visit
       Index count = countReached(tile, firstKey);
       Values summary = summarize(tile, firstKey, count, isSecond);
       auto work = [&] {
-        when(needsCopy[0], [&] { copyBlock(tile, firstKey, isSecond); });
+        emitWhen(b, needsCopy[0], [&] { copyBlock(tile, firstKey, isSecond); });
         visit(tile, firstKey, count, summary[1]);
         return Values{math.integer(b.getI1Type(), 0)};
       };
@@ -322,7 +320,8 @@ void GradientEmitter::emitGroup(const Group &group, const Matrix &sums) {
   sweepBlocks(group, true, [&](const Tile &tile, Index firstKey, Index count, Value isBiased) {
     Matrix weights = weightsOf(tile, firstKey);
     if (!keepsAll)
-      when(less(keptKeys - 1, firstKey), [&] { weighAgain(tile, weights, count, isBiased); });
+      emitWhen(b, less(keptKeys - 1, firstKey),
+               [&] { weighAgain(tile, weights, count, isBiased); });
     multiplyBlock(forScores, values, count, kernel.valueDepth, from(tile.state, gradientsRow));
     differentiateSoftmax(tile, weights, count);
     addForQueries(tile, count);

@@ -4,7 +4,6 @@
 
 #include "Attention.h"
 #include "AttentionEmitter.h"
-#include "Lanes.h"
 
 using namespace mlir;
 
@@ -81,9 +80,6 @@ private:
   int64_t prefetchedKeys(int64_t depth) const {
     return llvm::divideCeilSigned(kPrefetchBytes, itemKeyHeads * depth * byteWidth(kernel.type));
   }
-  Formula reduce(Reduction reduction, Value vector) {
-    return real(reduceLanes(math, {.opcode = Opcode::Reduce, .reduction = reduction}, vector));
-  }
   void forEachVisible(const Chunk &chunk,
                       function_ref<void(Index key, Index keyHead, Index row)> body);
   Value startRow(const Chunk &chunk, Index row);
@@ -108,8 +104,8 @@ void ChunkEmitter::forEachVisible(const Chunk &chunk,
                                   function_ref<void(Index, Index, Index)> body) {
   repeat(chunk.count, 1, [&](Index key) {
     repeat(itemRows, 1, [&](Index row) {
-      when(isVisible(load(biases, row, key, kScalar)),
-           [&] { body(key, chunk.firstKeyHead + row / rowsPerKeyHead, row); });
+      emitWhen(b, isVisible(load(biases, row, key, kScalar)),
+               [&] { body(key, chunk.firstKeyHead + row / rowsPerKeyHead, row); });
     });
   });
 }
@@ -120,7 +116,7 @@ Value ChunkEmitter::startRow(const Chunk &chunk, Index row) {
                                     from(biases, row), emptySummary());
   Formula sees(math, ElementType::I1, anyBit(summary.visible));
   store(chunk.parts, row, largestColumn, select(sees, splat(kLowest, kScalar), -HUGE_VAL));
-  when(sees.value(), [&] {
+  emitWhen(b, sees.value(), [&] {
     stageQuery(rowIn(chunk, row), from(queries, row));
     clearSums(from(chunk.parts, row));
   });
@@ -188,11 +184,11 @@ void ChunkEmitter::emitItem(Index item) {
   anySees = fold(itemRows, 1, anySees, [&](Index row, const Values &carried) {
     return Values{math.apply(Opcode::Or, ElementType::I1, {carried[0], startRow(chunk, row)})};
   });
-  when(anySees[0], [&] {
+  emitWhen(b, anySees[0], [&] {
     scoreKeys(chunk);
     repeat(itemRows, 1, [&](Index row) {
-      when(isVisible(load(chunk.parts, row, largestColumn, kScalar)),
-           [&] { weighRow(chunk, row); });
+      emitWhen(b, isVisible(load(chunk.parts, row, largestColumn, kScalar)),
+               [&] { weighRow(chunk, row); });
     });
     addValues(chunk);
   });

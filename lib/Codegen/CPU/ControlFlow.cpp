@@ -19,6 +19,14 @@ Values emitLoop(ImplicitLocOpBuilder &b, Value begin, Value end, int64_t step,
   return loop.getResults();
 }
 
+void emitFor(ImplicitLocOpBuilder &b, Value begin, Value end, int64_t step,
+             function_ref<void(Value)> body) {
+  emitLoop(b, begin, end, step, {}, [&](Value index, const Values &) {
+    body(index);
+    return Values();
+  });
+}
+
 Values emitIf(ImplicitLocOpBuilder &b, Value condition, function_ref<Values()> thenArm,
               function_ref<Values()> elseArm) {
   // The result types are known only after an arm is built, so a draft without results holds them.
@@ -37,6 +45,16 @@ Values emitIf(ImplicitLocOpBuilder &b, Value condition, function_ref<Values()> t
   branch.getElseRegion().takeBody(draft.getElseRegion());
   draft.erase();
   return branch.getResults();
+}
+
+void emitWhen(ImplicitLocOpBuilder &b, Value condition, function_ref<void()> thenArm,
+              function_ref<void()> elseArm) {
+  auto run = [](function_ref<void()> arm) {
+    if (arm)
+      arm();
+    return Values();
+  };
+  emitIf(b, condition, [&] { return run(thenArm); }, [&] { return run(elseArm); });
 }
 
 Value indexConstant(ImplicitLocOpBuilder &b, int64_t value) {

@@ -65,12 +65,9 @@ bool hasShortNans(const KernelAnalysis &analysis, NodeId id) {
 Evaluator::Evaluator(const KernelAnalysis &analysis, const Tiling &tiling, VectorMath &math,
                      Value bufferTable, Value origins)
     : analysis(analysis), tiling(tiling), streams(planStreams(analysis, tiling)), math(math),
-      b(math.builder()), memory(math), origins(origins), levels({{b.getInsertionBlock(), {}}}),
-      spans(tiling.dims.size()) {
-  for (int64_t slot = 0; slot < std::ssize(analysis.kernel().buffers); ++slot)
-    buffers.push_back(LLVM::LoadOp::create(b, bufferTable.getType(),
-                                           memory.advance(bufferTable, ElementType::I64, slot)));
-}
+      b(math.builder()), memory(math),
+      buffers(memory.loadBuffers(bufferTable, std::ssize(analysis.kernel().buffers))),
+      origins(origins), levels({{b.getInsertionBlock(), {}}}), spans(tiling.dims.size()) {}
 
 Evaluator::Scope::Scope(Evaluator &evaluator) : evaluator(evaluator) {
   evaluator.levels.push_back({evaluator.b.getInsertionBlock(), {}});

@@ -19,9 +19,9 @@ using Point = llvm::SmallVector<int64_t, 4>;
 
 class Evaluator {
 public:
-  /// Starts in the block where `math` inserts. `buffers` and `origins` are the launch's pointers.
+  /// Starts in the block where `math` inserts. `bufferTable` and `origins` are the launch's.
   Evaluator(const KernelAnalysis &analysis, const Tiling &tiling, VectorMath &math,
-            mlir::Value buffers, mlir::Value origins);
+            mlir::Value bufferTable, mlir::Value origins);
 
   /// Every loop or branch body that evaluates nodes needs one. What is bound or selected inside
   /// ends with it, as does all that was computed from that.

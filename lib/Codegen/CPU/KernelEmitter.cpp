@@ -85,9 +85,8 @@ private:
 void LaunchEmitter::allocateRowCache() {
   for (const Sweep &sweep : sweeps)
     for (NodeId id : sweep.fills)
-      rowCache[id] = LLVM::AllocaOp::create(
-          b, workspace.getType(), math.memoryType(analysis.node(id).type),
-          indexConstant(b, analysis.rowLength() * tiling.rowsPerVector()), kCacheLineBytes);
+      rowCache[id] =
+          memory.allocate(analysis.node(id).type, analysis.rowLength() * tiling.rowsPerVector());
 }
 
 Access LaunchEmitter::cacheAccess(NodeId id, const Point &point) {
@@ -190,12 +189,11 @@ void LaunchEmitter::storePerRow(const LaunchPlan &launch, Value chunk) {
   auto storeAll = [&] {
     Evaluator::Scope scope(evaluator);
     evaluator.store(stores);
-    return Values();
   };
   if (launch.chunks == 1)
     storeAll();
   else
-    emitIf(b, onIndices(Opcode::Eq, chunk, 0), storeAll, [] { return Values(); });
+    emitWhen(b, onIndices(Opcode::Eq, chunk, 0), storeAll);
 }
 
 void LaunchEmitter::emitRows(const LaunchPlan &launch, Value chunk) {
@@ -219,14 +217,11 @@ void LaunchEmitter::emitRows(const LaunchPlan &launch, Value chunk) {
 void LaunchEmitter::emit(const LaunchPlan &launch, Value begin, Value end) {
   allocateRowCache();
   int64_t blocks = tiling.blockCount(tiling.outer);
-  emitLoop(b, begin, end, 1, {}, [&](Value item, const Values &) {
+  emitFor(b, begin, end, 1, [&](Value item) {
     // Consecutive items are the same chunk of neighbouring rows, which may share cache lines.
     Value chunk = launch.chunks == 1 ? indexConstant(b, 0) : onIndices(Opcode::Div, item, blocks);
     loops.selectBlock(tiling.outer, item);
-    return loops.forEachTile(tiling.outer, {}, [&](const Values &) {
-      emitRows(launch, chunk);
-      return Values();
-    });
+    loops.forEachTile(tiling.outer, [&] { emitRows(launch, chunk); });
   });
   evaluator.finish();
 }

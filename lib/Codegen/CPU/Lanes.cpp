@@ -62,24 +62,24 @@ Value allLanes(ImplicitLocOpBuilder &b, Value mask) {
   return vector::ReductionOp::create(b, vector::CombiningKind::AND, mask);
 }
 
-Value reduceLanes(NodeEmitter &emitter, const Node &reduce, Value vector) {
+Value reduceLanes(NodeEmitter &emitter, Reduction reduction, ElementType type, Value vector) {
   ImplicitLocOpBuilder &b = emitter.builder();
   for (int64_t half = lanesOf(vector) / 2; half > 0; half /= 2) {
     Value upper = shuffle(b, vector, vector, half, [&](int64_t lane) { return half + lane; });
-    vector = emitter.combine(reduce.reduction, reduce.type, resize(b, vector, half, half), upper);
+    vector = emitter.combine(reduction, type, resize(b, vector, half, half), upper);
   }
   return vector::ExtractOp::create(b, vector, 0);
 }
 
-Value scanLanes(NodeEmitter &emitter, const Node &scan, Value vector) {
+Value scanLanes(NodeEmitter &emitter, Reduction reduction, ElementType type, Value vector) {
   int64_t lanes = lanesOf(vector);
-  Value identity = emitter.identity(scan.reduction, scan.type, lanes);
+  Value identity = emitter.identity(reduction, type, lanes);
   // Each round joins neighbouring groups: the upper one takes in the total of the lower one.
   for (int64_t group = 1; group < lanes; group *= 2) {
     Value earlier = shuffle(emitter.builder(), vector, identity, lanes, [&](int64_t lane) {
       return lane & group ? (lane & -group) - 1 : lanes + lane;
     });
-    vector = emitter.combine(scan.reduction, scan.type, earlier, vector);
+    vector = emitter.combine(reduction, type, earlier, vector);
   }
   return vector;
 }

@@ -32,8 +32,10 @@ mlir::Value anyLane(mlir::ImplicitLocOpBuilder &b, mlir::Value mask);
 mlir::Value allLanes(mlir::ImplicitLocOpBuilder &b, mlir::Value mask);
 
 /// The reduction of all lanes, and of the lanes up to each. Their number is a power of two.
-mlir::Value reduceLanes(NodeEmitter &emitter, const Node &reduce, mlir::Value vector);
-mlir::Value scanLanes(NodeEmitter &emitter, const Node &scan, mlir::Value vector);
+mlir::Value reduceLanes(NodeEmitter &emitter, Reduction reduction, ElementType type,
+                        mlir::Value vector);
+mlir::Value scanLanes(NodeEmitter &emitter, Reduction reduction, ElementType type,
+                      mlir::Value vector);
 
 } // namespace meshfuse::codegen::cpu
 

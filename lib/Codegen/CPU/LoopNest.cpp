@@ -51,4 +51,11 @@ Values LoopNest::forEachTile(ArrayRef<int> order, const Values &initial, Body bo
   return emitIf(b, isLast, emitTail, [&] { return results; });
 }
 
+void LoopNest::forEachTile(ArrayRef<int> order, function_ref<void()> body) {
+  forEachTile(order, {}, [&](const Values &) {
+    body();
+    return Values();
+  });
+}
+
 } // namespace meshfuse::codegen::cpu

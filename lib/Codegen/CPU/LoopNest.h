@@ -23,6 +23,8 @@ public:
   /// Runs `body` on every tile of the current block. Along a dimension that tiles do not divide,
   /// it is emitted a second time, for the shorter last tile.
   Values forEachTile(llvm::ArrayRef<int> order, const Values &initial, Body body);
+  /// The same, for loops that carry nothing.
+  void forEachTile(llvm::ArrayRef<int> order, llvm::function_ref<void()> body);
 
 private:
   struct Range {

@@ -11,6 +11,20 @@ using namespace mlir;
 
 namespace meshfuse::codegen::cpu {
 
+Value Memory::allocate(ElementType type, int64_t elements) {
+  return LLVM::AllocaOp::create(b, LLVM::LLVMPointerType::get(b.getContext()),
+                                emitter.memoryType(type), indexConstant(b, elements),
+                                kCacheLineBytes);
+}
+
+Values Memory::loadBuffers(Value table, int64_t count) {
+  Values buffers;
+  for (int64_t slot = 0; slot < count; ++slot)
+    buffers.push_back(
+        LLVM::LoadOp::create(b, table.getType(), advance(table, ElementType::I64, slot)));
+  return buffers;
+}
+
 Value Memory::advance(Value pointer, ElementType type, Value elements) {
   return LLVM::GEPOp::create(b, withLanes(pointer.getType(), lanesOf(elements)),
                              emitter.memoryType(type), pointer, elements);
@@ -102,40 +116,29 @@ void Memory::store(const Access &access, Value value, Value mask) {
       LLVM::StoreOp::create(b, stored, access.pointer, byteWidth(access.type));
     else
       storeLanes(access, trim(stored), laneMask);
-    return Values();
   };
-  auto unmasked = [&] { return write({}); };
-  auto nothing = [] { return Values(); };
-  if (!mask) {
-    unmasked();
-  } else if (lanesOf(mask) == kScalar) {
-    emitIf(b, mask, unmasked, nothing);
-  } else {
-    auto masked = [&] { return write(trim(mask)); };
-    auto notAll = [&] { return emitIf(b, anyLane(b, mask), masked, nothing); };
-    emitIf(b, allLanes(b, mask), unmasked, notAll);
-  }
+  auto unmasked = [&] { write({}); };
+  if (!mask)
+    return unmasked();
+  if (lanesOf(mask) == kScalar)
+    return emitWhen(b, mask, unmasked);
+  auto notAll = [&] { emitWhen(b, anyLane(b, mask), [&] { write(trim(mask)); }); };
+  emitWhen(b, allLanes(b, mask), unmasked, notAll);
 }
 
 void Memory::stream(const Access &access, Value value, int64_t alignment) {
-  auto cached = [&] {
-    store(access, value);
-    return Values();
-  };
+  auto cached = [&] { store(access, value); };
   auto streamed = [&] {
     Value stored = emitter.broadcast(emitter.toMemory(value, access.type), access.lanes);
     stored = resize(b, stored, access.count, access.count);
     LLVM::StoreOp::create(b, stored, access.pointer, alignment).setNontemporal(true);
-    return Values();
   };
-  if (access.count * byteWidth(access.type) % alignment != 0) {
-    cached();
-    return;
-  }
+  if (access.count * byteWidth(access.type) % alignment != 0)
+    return cached();
   Value address = LLVM::PtrToIntOp::create(b, b.getI64Type(), access.pointer);
   Value rest =
       emitter.apply(Opcode::And, ElementType::I64, {address, indexConstant(b, alignment - 1)});
-  emitIf(b, emitter.cast(rest, ElementType::I64, ElementType::I1), cached, streamed);
+  emitWhen(b, emitter.cast(rest, ElementType::I64, ElementType::I1), cached, streamed);
 }
 
 void Memory::fence() { LLVM::FenceOp::create(b, LLVM::AtomicOrdering::seq_cst); }

@@ -31,6 +31,11 @@ class Memory {
 public:
   explicit Memory(NodeEmitter &emitter) : emitter(emitter), b(emitter.builder()) {}
 
+  /// An array on the stack that starts a cache line. It belongs in a function's entry block.
+  mlir::Value allocate(ElementType type, int64_t elements);
+  /// The first `count` pointers of a launch's table of buffers.
+  Values loadBuffers(mlir::Value table, int64_t count);
+
   /// `pointer` moved by an i64 number of elements, or by each of a vector of them.
   mlir::Value advance(mlir::Value pointer, ElementType type, mlir::Value elements);
   mlir::Value advance(mlir::Value pointer, ElementType type, int64_t elements);
@@ -44,7 +49,7 @@ public:
   /// A contiguous store that bypasses the caches if its address and size are multiples of
   /// `alignment`, which spares reading its lines first. With less than a line, the next store must
   /// go on where it ends. Other threads see it only after a `fence`.
-  void stream(const Access &access, mlir::Value value, int64_t alignment = kCacheLineBytes);
+  void stream(const Access &access, mlir::Value value, int64_t alignment);
   void fence();
 
   /// Asks for the cache lines of a contiguous access, which may be out of bounds.

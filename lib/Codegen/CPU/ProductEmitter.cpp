@@ -75,8 +75,6 @@ private:
     return {
         .pointer = pointer, .type = type, .stride = 1, .lanes = plan.lanes, .count = plan.lanes};
   }
-  void forEach(Value begin, Value end, int64_t step, function_ref<void(Value)> body);
-  Value allocate(ElementType type, int64_t elements);
   Affine addressWith(std::initializer_list<std::pair<int, int64_t>> strides) const;
 
   int64_t layOutLeftCopy();
@@ -114,18 +112,6 @@ private:
   Value panels;
 };
 
-void ProductEmitter::forEach(Value begin, Value end, int64_t step, function_ref<void(Value)> body) {
-  emitLoop(b, begin, end, step, {}, [&](Value position, const Values &) {
-    body(position);
-    return Values();
-  });
-}
-
-Value ProductEmitter::allocate(ElementType type, int64_t elements) {
-  return LLVM::AllocaOp::create(b, LLVM::LLVMPointerType::get(b.getContext()),
-                                math.memoryType(type), index(elements), kCacheLineBytes);
-}
-
 Affine ProductEmitter::addressWith(std::initializer_list<std::pair<int, int64_t>> strides) const {
   Affine address = {.strides = std::vector<int64_t>(product.kernel.dims.size())};
   for (auto [dim, stride] : strides)
@@ -156,7 +142,7 @@ int64_t ProductEmitter::emitLeftCopy(ValueRange arguments) {
                              isAlong ? kCopiedWidth : kCopiedLength));
   std::vector<int> dims = leftBatch;
   dims.insert(dims.end(), {product.rows, product.depth});
-  forEach(arguments[3], arguments[4], 1, [&](Value item) {
+  emitFor(b, arguments[3], arguments[4], 1, [&](Value item) {
     walk.loops.selectBlock(dims, item);
     walk.copy(product.left, leftBatch, arguments[2], leftCopy);
   });
@@ -215,7 +201,7 @@ void ProductEmitter::sumStrip(const Place &place, Value firstRow, Value stripInB
   left.pointer = advance(left.pointer, F32, left.stride, firstRow);
   Value length = apply(Opcode::Min, addScaled(b, index(depth), -1, place.start), plan.segment);
   Value end = apply(Opcode::Min, apply(Opcode::Add, place.column, plan.blockColumns), columns);
-  forEach(place.column, end, plan.tileColumns, [&](Value column) {
+  emitFor(b, place.column, end, plan.tileColumns, [&](Value column) {
     if (!plan.copiesRight)
       column = apply(Opcode::Min, column,
                      llvm::divideCeilSigned(columns, kPanelWidth) * kPanelWidth - plan.tileColumns);
@@ -239,11 +225,11 @@ void ProductEmitter::sumStrip(const Place &place, Value firstRow, Value stripInB
 /// Leaves the rounded totals in the strip.
 void ProductEmitter::addToTotals(const Place &place, Value stripInBlock) {
   Value isFirst = apply(Opcode::Eq, place.segment, 0);
-  forEach(index(0), index(plan.tileRows), 1, [&](Value row) {
+  emitFor(b, index(0), index(plan.tileRows), 1, [&](Value row) {
     Value sums = advance(memory.advance(strip, F32, plan.tileColumns), F32, stripWidth, row);
     Value rowTotals =
         advance(totals, F64, plan.blockColumns, addScaled(b, row, plan.tileRows, stripInBlock));
-    forEach(index(0), index(plan.blockColumns), plan.lanes, [&](Value column) {
+    emitFor(b, index(0), index(plan.blockColumns), plan.lanes, [&](Value column) {
       Access part = vectorAt(memory.advance(sums, F32, column), F32);
       Access total = vectorAt(memory.advance(rowTotals, F64, column), F64);
       Value wide = math.cast(memory.load(part), F32, F64);
@@ -266,17 +252,13 @@ void ProductEmitter::emitSegment(ProductWalk &walk, const Place &place) {
   Value first = scale(place.rowBlock, plan.tilesPerBlock());
   Value end = apply(Opcode::Min, apply(Opcode::Add, first, plan.tilesPerBlock()),
                     llvm::divideCeilSigned(rows, plan.tileRows));
-  forEach(first, end, 1, [&](Value stripNumber) {
+  emitFor(b, first, end, 1, [&](Value stripNumber) {
     Value firstRow = apply(Opcode::Min, scale(stripNumber, plan.tileRows), rows - plan.tileRows);
     Value stripInBlock = addScaled(b, stripNumber, -1, first);
     walk.loops.selectBlock({product.rows}, stripNumber);
     walk.loops.selectBlock({product.columns}, place.columnBlock);
     auto inLastSegment = [&](function_ref<void()> body) {
-      auto run = [&] {
-        body();
-        return Values();
-      };
-      emitIf(b, apply(Opcode::Eq, place.segment, segments - 1), run, [] { return Values(); });
+      emitWhen(b, apply(Opcode::Eq, place.segment, segments - 1), body);
     };
     inLastSegment([&] { walk.prefetchEpilogue(); });
     sumStrip(place, firstRow, stripInBlock);
@@ -287,16 +269,16 @@ void ProductEmitter::emitSegment(ProductWalk &walk, const Place &place) {
 }
 
 int64_t ProductEmitter::emitBlocks(ValueRange arguments) {
-  strip = allocate(F32, plan.tileRows * stripWidth);
+  strip = memory.allocate(F32, plan.tileRows * stripWidth);
   if (segments > 1)
-    totals = allocate(F64, plan.blockRows * plan.blockColumns);
+    totals = memory.allocate(F64, plan.blockRows * plan.blockColumns);
   std::optional<ProductWalk> copier;
   if (plan.copiesRight) {
     int64_t elements = plan.blockColumns * plan.segment;
-    panels = allocate(F32, elements);
+    panels = memory.allocate(F32, elements);
     // Columns past the edge are multiplied too, and stray denormals would slow that down.
     if (columns % plan.tileColumns != 0)
-      forEach(index(0), index(elements), plan.lanes, [&](Value offset) {
+      emitFor(b, index(0), index(elements), plan.lanes, [&](Value offset) {
         memory.store(vectorAt(memory.advance(panels, F32, offset), F32),
                      math.identity(Reduction::Sum, F32));
       });
@@ -312,7 +294,7 @@ int64_t ProductEmitter::emitBlocks(ValueRange arguments) {
 
   int64_t rowBlocks = llvm::divideCeilSigned(rows, plan.blockRows);
   int64_t columnBlocks = walk.tiling.dims[product.columns].blockCount;
-  forEach(arguments[3], arguments[4], 1, [&](Value item) {
+  emitFor(b, arguments[3], arguments[4], 1, [&](Value item) {
     // Consecutive items share their part of the right factor.
     Place place{.batch = apply(Opcode::Div, item, rowBlocks * columnBlocks),
                 .columnBlock =
@@ -328,11 +310,11 @@ int64_t ProductEmitter::emitBlocks(ValueRange arguments) {
       locateFactors(walk, arguments[2], place);
       emitSegment(walk, place);
     };
-    walk.forEachTile(product.batch, [&] {
+    walk.loops.forEachTile(product.batch, [&] {
       if (segments == 1)
         runSegment(index(0));
       else
-        forEach(index(0), index(segments), 1, runSegment);
+        emitFor(b, index(0), index(segments), 1, runSegment);
     });
   });
   walk.evaluator.finish();

@@ -10,10 +10,10 @@ using namespace mlir;
 namespace meshfuse::codegen::cpu {
 namespace {
 
-class TileEmitter {
+class TileSummer {
 public:
-  TileEmitter(VectorMath &math, const ProductPlan &plan, const TileFactor &left,
-              const TileFactor &right)
+  TileSummer(VectorMath &math, const ProductPlan &plan, const TileFactor &left,
+             const TileFactor &right)
       : b(math.builder()), math(math), memory(math), plan(plan), left(left), right(right),
         vectors(plan.tileColumns / plan.lanes) {}
 
@@ -110,7 +110,7 @@ Values emitProductTile(VectorMath &math, const ProductPlan &plan, const TileFact
                        const TileFactor &right, const TilePrefetch &prefetch, Value depth,
                        bool hasRest) {
   ImplicitLocOpBuilder &b = math.builder();
-  TileEmitter tile(math, plan, left, right);
+  TileSummer tile(math, plan, left, right);
   Value whole = depth;
   if (hasRest)
     whole = math.apply(Opcode::And, ElementType::I64, {depth, indexConstant(b, -plan.unroll)});

@@ -43,13 +43,6 @@ ProductWalk::ProductWalk(const Product &product, const KernelAnalysis &analysis,
       loops(product.kernel, tiling, evaluator, math.builder()), product(product),
       analysis(analysis), memory(math), otherDim(other.dim) {}
 
-void ProductWalk::forEachTile(ArrayRef<int> order, function_ref<void()> body) {
-  loops.forEachTile(order, {}, [&](const Values &) {
-    body();
-    return Values();
-  });
-}
-
 Access ProductWalk::arrayAccess(Value base, const Affine &address, const Point &point) {
   Access access = evaluator.access(base, ElementType::F32, address, point);
   access.stride = 1;
@@ -68,7 +61,7 @@ void ProductWalk::copy(const Product::Factor &factor, ArrayRef<int> batch, Value
   order.push_back(otherDim);
   order.insert(order.end() - (tiling.dims[otherDim].tile > 1 ? 1 : 0), tiling.vectorDim);
   const Node &load = product.loadOf(factor);
-  forEachTile(order, [&] {
+  loops.forEachTile(order, [&] {
     if (product.strideOf(factor, tiling.vectorDim) == 1)
       prefetch(load.slot, load.address, kCopyLookahead * product.strideOf(factor, otherDim));
     for (const Point &point : evaluator.points())
@@ -95,7 +88,7 @@ void ProductWalk::prefetchEpilogue() {
       want(store.buffer, store.address);
   if (wanted.empty())
     return;
-  forEachTile({product.rows, product.columns}, [&] {
+  loops.forEachTile({product.rows, product.columns}, [&] {
     for (const auto &[slot, address] : wanted)
       prefetch(slot, address, 0);
   });
@@ -103,7 +96,7 @@ void ProductWalk::prefetchEpilogue() {
 
 void ProductWalk::runEpilogue(Value sums, const Affine &address) {
   auto stores = llvm::to_vector(llvm::make_pointer_range(product.kernel.stores));
-  forEachTile({product.rows, product.columns}, [&] {
+  loops.forEachTile({product.rows, product.columns}, [&] {
     Point point = evaluator.points().front();
     evaluator.bind(product.sum, point, memory.load(arrayAccess(sums, address, point)));
     evaluator.store(stores);

@@ -27,8 +27,6 @@ public:
   ProductWalk(const Product &product, const KernelAnalysis &analysis, VectorMath &math,
               mlir::ValueRange arguments, Cut vector, Cut other);
 
-  void forEachTile(llvm::ArrayRef<int> order, llvm::function_ref<void()> body);
-
   /// Stores the block of `factor`, reading memory in the order in which it lies.
   void copy(const Product::Factor &factor, llvm::ArrayRef<int> batch, mlir::Value target,
             const Affine &address);

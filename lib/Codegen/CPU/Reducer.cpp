@@ -111,7 +111,8 @@ Values Reducer::finishAccumulators(ArrayRef<NodeId> reductions, const Values &ac
     return accumulators;
   Values results;
   forEachSlot(evaluator, reductions, [&](size_t slot, NodeId id, const Point &) {
-    results.push_back(reduceLanes(math, analysis.node(id), accumulators[slot]));
+    const Node &node = analysis.node(id);
+    results.push_back(reduceLanes(math, node.reduction, node.type, accumulators[slot]));
   });
   return results;
 }
@@ -205,7 +206,8 @@ Value Reducer::scanTile(NodeId scan, Value total) {
   Value part = math.broadcast(evaluator.value(node.operands[0], point), evaluator.lanes());
   bool alongRow = evaluator.lanes() != kScalar && !tiling.isAcrossRows();
   if (alongRow)
-    part = resize(b, scanLanes(math, node, part), evaluator.laneCount(), evaluator.lanes());
+    part = resize(b, scanLanes(math, node.reduction, node.type, part), evaluator.laneCount(),
+                  evaluator.lanes());
   part = math.cast(part, node.type, carried);
   Value running = math.combine(node.reduction, carried, total, part);
   evaluator.bind(scan, point, math.cast(running, carried, node.type));
