@@ -56,12 +56,13 @@ bool takePanelTerm(Product &product) {
   return false;
 }
 
-/// Joins a loop over panels and the loop inside them. The first is left with one index.
+/// Joins a loop over panels and the loop inside them. The first is left with one index. Windows
+/// that overlap are no panels: tiles take those to lie at least their width apart.
 bool joinPanelLoops(Product &product, int place) {
   LoopKernel &kernel = product.kernel;
   int panel = place - 1;
   if (product.extent(place) != kPanelWidth || !canBePanel(product, place) ||
-      panel == product.depth || product.strideOf(product.right, panel) <= 0)
+      panel == product.depth || product.strideOf(product.right, panel) < kPanelWidth)
     return false;
   for (const Affine *address : getAddresses(kernel))
     if (address != &product.loadOf(product.right).address &&

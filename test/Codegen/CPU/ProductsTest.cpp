@@ -97,6 +97,20 @@ TEST_P(Products, ReadPanelsAndRunTheEpilogueOnceForEachElement) {
   }
 }
 
+TEST_P(Products, DoNotTakeOverlappingWindowsForPanels) {
+  constexpr int64_t m = 5, k = 8, windows = 3, hop = 4, n = windows * kPanel;
+  Sketch sketch({outer(m), outer(windows), outer(kPanel), inner(k)});
+  NodeId x = sketch.load(F32, at({k, 0, 0, 1}));
+  NodeId signal = sketch.load(F32, at({0, hop, 1, kPanel}));
+  sketch.storePerRow(sumOfProducts(sketch, x, signal), at({n, kPanel, 1, 0}));
+  std::vector<float> a = integers(m * k, 5), w = integers(k * n, 7), y(m * n);
+  run(sketch, a, w, y);
+  auto want = multiply(
+      {m, k, n}, [&](int64_t i, int64_t p) { return a[i * k + p]; },
+      [&](int64_t p, int64_t j) { return w[p * kPanel + j / kPanel * hop + j % kPanel]; });
+  EXPECT_TRUE(isClose(y, want, 0));
+}
+
 TEST_P(Products, WidenBatchesOfHalves) {
   constexpr int64_t batch = 3, m = 9, k = 300, n = 45;
   Sketch sketch({outer(batch), outer(m), outer(n), inner(k)});
