@@ -257,6 +257,14 @@ private:
     return unflatten(t.when(onEdge, flatten(scores), hideBeyondEdge), scores);
   }
 
+  /// `entry` is an i1, or an f32 to add. Adding minus infinity would not hide a NaN or infinity.
+  Value maskScore(Value score, Value entry) {
+    if (k.maskType == ElementType::I1)
+      return t.select(entry, score, t.real(-kInfinity));
+    Value isHidden = t.math().apply(Opcode::Eq, ElementType::F32, {entry, t.real(-kInfinity)});
+    return t.select(isHidden, entry, arith::AddFOp::create(t, score, entry));
+  }
+
   void applyMask(const Index &row, const Index &firstKey, Values &scores) {
     const std::vector<int64_t> &strides = k.maskStrides;
     int64_t lanes = strides[3] == 1 ? products->keyRun : 1;
@@ -269,12 +277,8 @@ private:
       Value packet = t.load(t.advance(mask, key * strides[3]), lanes);
       if (isHalf(k.maskType))
         packet = t.math().cast(packet, k.maskType, ElementType::F32);
-      for (int64_t i = 0; i < lanes; ++i) {
-        Value &score = scores[first + i];
-        Value entry = t.lane(packet, i);
-        score = k.maskType == ElementType::I1 ? t.select(entry, score, t.real(-kInfinity))
-                                              : arith::AddFOp::create(t, score, entry);
-      }
+      for (int64_t i = 0; i < lanes; ++i)
+        scores[first + i] = maskScore(scores[first + i], t.lane(packet, i));
     }
   }
 

@@ -140,3 +140,20 @@ func.func @main(%q: tensor<1x1x2x256xf32>,
       -> tensor<1x1x2x40xf32>
   return %y : tensor<1x1x2x40xf32>
 }
+
+// -----
+
+// Minus infinity in an added mask hides a key, even one whose score is NaN.
+// CHECK: attention_mma
+func.func @main(%q: tensor<1x3x1x16xf16>, %r: tensor<1x8x1x16xf16>, %v: tensor<1x8x1x16xf16>)
+    -> tensor<1x3x1x16xf16> {
+  %shown = mf.slice %r starts [0, 0, 0, 0] : tensor<1x8x1x16xf16> to tensor<1x6x1x16xf16>
+  %k = mf.pad %shown starts [0, 0, 0, 0] value (0x7E00 : f16)
+      : tensor<1x6x1x16xf16> to tensor<1x8x1x16xf16>
+  %m = mf.constant dense<[[[[0.0, 1.0, 0.0, -1.0, 0.0, 0.0, 0xFC00, 0xFC00]]]]>
+      : tensor<1x1x1x8xf16>
+  %y = mf.attention %q, %k, %v, %m
+      : (tensor<1x3x1x16xf16>, tensor<1x8x1x16xf16>, tensor<1x8x1x16xf16>, tensor<1x1x1x8xf16>)
+      -> tensor<1x3x1x16xf16>
+  return %y : tensor<1x3x1x16xf16>
+}
