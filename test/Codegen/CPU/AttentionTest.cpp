@@ -1,5 +1,5 @@
-// Both strategies of attention against its definition in doubles. The conformance suite has the
-// half types.
+// Both strategies of attention, and its gradient, against their definitions in doubles. The
+// conformance suite has the half types.
 
 #include "Harness.h"
 
@@ -11,6 +11,22 @@ namespace {
 constexpr float kInfinity = INFINITY;
 /// Numbers of queries that take each strategy, with two heads for each key head.
 constexpr std::array<int64_t, 2> kFewAndMany = {2, 19};
+
+/// Of row `i` of `x` and row `j` of `y`, which have `depth` columns.
+double dot(const std::vector<float> &x, int64_t i, const std::vector<float> &y, int64_t j,
+           int64_t depth) {
+  double sum = 0;
+  for (int64_t d = 0; d < depth; ++d)
+    sum += double{x[i * depth + d]} * y[j * depth + d];
+  return sum;
+}
+
+/// Adds `factor` times row `j` of `y` to row `i` of `sums`.
+void addRow(std::vector<double> &sums, int64_t i, double factor, const std::vector<float> &y,
+            int64_t j, int64_t depth) {
+  for (int64_t d = 0; d < depth; ++d)
+    sums[i * depth + d] += factor * y[j * depth + d];
+}
 
 struct Problem {
   explicit Problem(AttentionKernel shape) : kernel(std::move(shape)) {}
@@ -34,7 +50,8 @@ struct Problem {
     return by.empty() ? 0 : added[b * by[0] + h * by[1] + s * by[2] + t * by[3]];
   }
 
-  void appendRow(int64_t row, std::vector<double> &result) const {
+  /// The places of the keys that `row` sees, and their probabilities.
+  std::vector<std::pair<int64_t, double>> weighKeys(int64_t row) const {
     int64_t h = row % kernel.heads;
     int64_t s = row / kernel.heads % kernel.queries;
     int64_t b = row / kernel.heads / kernel.queries;
@@ -45,20 +62,43 @@ struct Problem {
         continue;
       int64_t place =
           (b * kernel.keys + t) * kernel.keyHeads + h / (kernel.heads / kernel.keyHeads);
-      double dot = 0;
-      for (int64_t d = 0; d < kernel.depth; ++d)
-        dot += double{query[row * kernel.depth + d]} * key[place * kernel.depth + d];
-      largest = std::max(largest,
-                         scores.emplace_back(place, kernel.scale * dot + bias(b, h, s, t)).second);
+      double product = dot(query, row, key, place, kernel.depth);
+      scores.emplace_back(place, kernel.scale * product + bias(b, h, s, t));
+      largest = std::max(largest, scores.back().second);
     }
     double total = 0;
     for (auto &[place, score] : scores)
       total += score = std::exp(score - largest);
-    for (int64_t d = 0; d < kernel.valueDepth; ++d) {
-      double &sum = result.emplace_back();
-      for (auto [place, weight] : scores)
-        sum += weight / total * value[place * kernel.valueDepth + d];
+    for (auto &[place, score] : scores)
+      score /= total;
+    return scores;
+  }
+
+  std::vector<double> attend() const {
+    std::vector<double> result(rows * kernel.valueDepth);
+    for (int64_t row = 0; row < rows; ++row)
+      for (auto [place, weight] : weighKeys(row))
+        addRow(result, row, weight, value, place, kernel.valueDepth);
+    return result;
+  }
+
+  /// The gradients for the query, the key and the value.
+  std::array<std::vector<double>, 3> differentiate(const std::vector<float> &gradient) const {
+    std::vector<double> forQuery(query.size()), forKey(key.size()), forValue(value.size());
+    for (int64_t row = 0; row < rows; ++row) {
+      auto weights = weighKeys(row);
+      double mean = 0;
+      for (auto [place, weight] : weights)
+        mean += weight * dot(gradient, row, value, place, kernel.valueDepth);
+      for (auto [place, weight] : weights) {
+        double forProduct =
+            kernel.scale * weight * (dot(gradient, row, value, place, kernel.valueDepth) - mean);
+        addRow(forQuery, row, forProduct, key, place, kernel.depth);
+        addRow(forKey, place, forProduct, query, row, kernel.depth);
+        addRow(forValue, place, weight, gradient, row, kernel.valueDepth);
+      }
     }
+    return {forQuery, forKey, forValue};
   }
 
   AttentionKernel kernel;
@@ -80,19 +120,42 @@ class Attention : public KernelTest {
 protected:
   void check(Problem problem) {
     std::vector<float> got(problem.rows * problem.kernel.valueDepth, NAN);
-    auto bytesOf = [](auto &vector) -> Bytes { return std::as_writable_bytes(std::span(vector)); };
+    runProblem(problem, {}, {bytesOf(got)});
+    EXPECT_TRUE(isClose(got, problem.attend())) << describe(problem.kernel);
+  }
+
+  void checkGradient(Problem problem) {
+    problem.kernel.isGradient = true;
+    std::vector<double> exact = problem.attend();
+    std::vector<float> output(exact.begin(), exact.end());
+    std::vector<float> gradient = noise<float>(std::ssize(output), -1, 1);
+    std::array got = {problem.query, problem.key, problem.value};
+    runProblem(problem, {bytesOf(output), bytesOf(gradient)},
+               {bytesOf(got[0]), bytesOf(got[1]), bytesOf(got[2])});
+    std::array want = problem.differentiate(gradient);
+    for (size_t operand = 0; operand < got.size(); ++operand)
+      EXPECT_TRUE(isClose(got[operand], want[operand], 1e-5))
+          << describe(problem.kernel) << ", operand " << operand;
+  }
+
+private:
+  static Bytes bytesOf(auto &vector) { return std::as_writable_bytes(std::span(vector)); }
+
+  static std::string describe(const AttentionKernel &kernel) {
+    return concat(kernel.queries, " queries, ", kernel.keys, " keys, depth ", kernel.depth);
+  }
+
+  /// `further` are the operands between the value and the mask.
+  void runProblem(Problem &problem, const std::vector<Bytes> &further,
+                  const std::vector<Bytes> &results) {
     std::vector buffers = {bytesOf(problem.query), bytesOf(problem.key), bytesOf(problem.value)};
+    buffers.insert(buffers.end(), further.begin(), further.end());
     if (!problem.added.empty())
       buffers.push_back(problem.kernel.maskType == I1 ? bytesOf(problem.kept)
                                                       : bytesOf(problem.added));
-    buffers.push_back(bytesOf(got));
+    buffers.insert(buffers.end(), results.begin(), results.end());
     origins = {problem.firstQuery};
     runRequest({"attention", problem.kernel}, buffers);
-    std::vector<double> want;
-    for (int64_t row = 0; row < problem.rows; ++row)
-      problem.appendRow(row, want);
-    EXPECT_TRUE(isClose(got, want)) << problem.kernel.queries << " queries, " << problem.kernel.keys
-                                    << " keys, depth " << problem.kernel.depth;
   }
 };
 INSTANTIATE_TEST_SUITE_P(Cpu, Attention, testing::ValuesIn(KernelTest::archs()),
@@ -170,6 +233,28 @@ TEST_P(Attention, GivesNaNForScoresThatAreNotFinite) {
     problem.query[2] = -kInfinity;
     check(problem);
   }
+}
+
+TEST_P(Attention, GradientTakesAnyShape) {
+  // Several work items share each key head, and each takes several groups of tiles.
+  checkGradient(Problem({F32, 2, 75, 21, 4, 2, 255, 256, 0.05}));
+  // The weights of the last keys are computed twice.
+  Problem causal(grouped(19, 333));
+  causal.kernel.causal = true;
+  causal.kernel.causalOffset = 310;
+  checkGradient(causal);
+}
+
+TEST_P(Attention, GradientIgnoresWhatHiddenKeysHold) {
+  constexpr int64_t kKeys = 267;
+  Problem problem(grouped(19, kKeys));
+  // The first query sees nothing, and none sees the first block or the last key.
+  problem.setMask(F32, {0, 0, kKeys, 1}, [](int64_t index) {
+    bool isSeen = index >= kKeys && index % kKeys >= 64 && index % kKeys < kKeys - 1;
+    return isSeen ? static_cast<float>(index % 3) : -kInfinity;
+  });
+  problem.query.front() = problem.key.back() = problem.value.back() = NAN;
+  checkGradient(problem);
 }
 
 } // namespace
