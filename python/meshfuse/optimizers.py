@@ -2,22 +2,11 @@
 
 from __future__ import annotations
 
-import math
-import numbers
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from .checks import check_amount
 from .errors import ArgumentError
-
-
-def check_amount(what: str, value: object, limit: float = math.inf) -> float:
-    """`value` as a float, which must be from 0 to below `limit`."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise ArgumentError(f"{what} must be a number, not {value!r}")
-    if not 0 <= float(value) < limit:
-        bound = "finite and not negative" if limit == math.inf else f"from 0 to below {limit}"
-        raise ArgumentError(f"{what} must be {bound}, but is {value!r}")
-    return float(value)
 
 
 @dataclass(frozen=True)

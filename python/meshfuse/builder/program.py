@@ -10,6 +10,7 @@ from typing import Any, ParamSpec, TypeAlias, TypeVar, cast
 import numpy as np
 import numpy.typing as npt
 
+from ..checks import check_integer
 from ..errors import ArgumentError
 from ..layout import to_shape
 from ..mesh import Mesh, Sharding, ir_string
@@ -19,7 +20,7 @@ from .checks import check_dtype, check_shape, check_sharding, common_dtype, to_d
 from .dtypes import FLOATS, NUMBERS, DType, DTypeLike, Scalar, encode, literal
 from .graph import Function, Location, Op, Port
 from .printer import Printer
-from .settings import Settings, TrainingProgram, check_integer, pipeline_settings, training_settings
+from .settings import Settings, TrainingProgram, pipeline_settings, training_settings
 from .value import Value
 
 TensorType: TypeAlias = (

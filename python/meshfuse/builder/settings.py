@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Mapping, Sequence
 from typing import Literal, TypeAlias, get_args
 
+from ..checks import check_amount, check_integer
 from ..errors import ArgumentError
 from ..mesh import Mesh
-from ..optimizers import Optimizer, check_amount
+from ..optimizers import Optimizer
 
 Setting: TypeAlias = "str | bool | int | float | Mesh | Sequence[Setting]"
 Settings: TypeAlias = Mapping[str, Setting]
@@ -18,12 +18,6 @@ TrainingProgram = Literal["step", "accumulate", "apply"]
 _MOST_MICROBATCHES = 1 << 16
 # No finite norm in f32 is larger, so this measures the norm and clips nothing.
 _LARGEST_NORM = 3e38
-
-
-def check_integer(what: str, value: int, least: int, most: int) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__") or not least <= value <= most:
-        raise ArgumentError(f"{what} must be an integer from {least} to {most}, not {value!r}")
-    return operator.index(value)
 
 
 def training_settings(

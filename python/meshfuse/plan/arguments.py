@@ -6,7 +6,7 @@ import numbers
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
-from ..builder.settings import check_integer
+from ..checks import check_integer
 from ..errors import ArgumentError
 from ..mesh import Mesh
 from ..native import core

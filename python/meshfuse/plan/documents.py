@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, Generic, Self, TypeAlias, TypeVar
 
 from ..errors import ArgumentError
-from ..native import core
+from ..native import core, native_path
 
 DocumentLike: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -35,7 +35,7 @@ class Document(Generic[_Handle]):
         elif isinstance(source, Mapping):
             self._handle = self._native.parse(to_json(what, source), what)
         elif isinstance(source, str | os.PathLike):
-            self._handle = self._native.load(os.fspath(source))
+            self._handle = self._native.load(native_path(source))
         else:
             raise ArgumentError(f"{what} must be a name, a path or a dict, not {source!r}")
 
@@ -52,7 +52,7 @@ class Document(Generic[_Handle]):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the JSON file that meshfuse-plan reads."""
-        core.write_file(os.fspath(path), self._handle.to_json())
+        core.write_file(native_path(path), self._handle.to_json())
 
     def to_dict(self) -> dict[str, Any]:
         """A copy of what `save` writes. The constructor takes it back."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from typing import Literal
 
-from ..builder.settings import check_integer
+from ..checks import check_integer
 from ..native import core
 from .arguments import MOST
 from .plans import Plan

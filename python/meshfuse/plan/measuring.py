@@ -11,10 +11,10 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from ..builder.settings import check_integer
+from ..checks import check_integer
 from ..errors import FileError, PlanError
 from ..mesh import Mesh
-from ..native import core
+from ..native import core, native_path
 from .arguments import MOST, Seconds, to_seconds
 from .clusters import Cluster, ClusterLike, Software, SoftwareLike
 
@@ -102,4 +102,4 @@ def validate(
     """Simulates each training step of a CSV file, whose format docs/validation.md gives."""
     handles = Cluster(cluster)._handle, Software(software)._handle
     threads = check_integer("threads", threads, 0, MOST)
-    return Validation(*core.validate(os.fspath(runs), *handles, threads))
+    return Validation(*core.validate(native_path(runs), *handles, threads))

@@ -10,10 +10,10 @@ import types
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from ..builder.settings import check_integer
+from ..checks import check_integer
 from ..errors import ArgumentError, DoesNotFitError
 from ..mesh import Mesh
-from ..native import core
+from ..native import core, native_path
 from ..sources import ProgramLike
 from .arguments import MOST, Seconds, Size, list_devices, to_limit, to_seconds, to_seed
 from .clusters import Cluster, ClusterLike, Software, SoftwareLike
@@ -73,7 +73,7 @@ CallsLike: TypeAlias = Sequence[Call] | str | os.PathLike[str]
 
 def read_calls(calls: CallsLike) -> list[core.ModelCall]:
     if isinstance(calls, str | os.PathLike):
-        return core.load_calls(os.fspath(calls))
+        return core.load_calls(native_path(calls))
     listed: Sequence[Call] = calls
     if not isinstance(listed, Sequence) or not all(isinstance(call, Call) for call in listed):
         raise ArgumentError(f"expected a list of mf.plan.Call or a path, not {calls!r}")

@@ -7,7 +7,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ..builder.settings import check_integer
+from ..checks import check_integer
 from ..errors import ArgumentError, DoesNotFitError
 from ..mesh import Mesh
 from ..native import core

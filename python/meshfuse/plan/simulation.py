@@ -7,7 +7,7 @@ import os
 from typing import Any, NamedTuple
 
 from ..errors import ArgumentError
-from ..native import core
+from ..native import core, native_path
 from ..sources import ProgramLike
 from .clusters import Cluster, ClusterLike, Software, SoftwareLike
 from .models import describe_model, read_model
@@ -54,13 +54,13 @@ class Simulation:
         return self._handle.as_html(self._subject)
 
     def save_html(self, path: str | os.PathLike[str]) -> None:
-        core.write_file(os.fspath(path), self.html())
+        core.write_file(native_path(path), self.html())
 
     def save_trace(self, path: str | os.PathLike[str]) -> None:
         """Writes a Chrome trace, with the first device of each group."""
         if not self._has_trace:
             raise ArgumentError("this simulation kept no trace: call simulate with trace=True")
-        core.write_file(os.fspath(path), self._handle.as_trace())
+        core.write_file(native_path(path), self._handle.as_trace())
 
     def __repr__(self) -> str:
         return self._handle.as_text(self._subject)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
-from ..builder.settings import check_integer
+from ..checks import check_integer
 from ..errors import ArgumentError
 from ..mesh import Axes, Mesh, Sharding
 from ..native import core

@@ -14,7 +14,7 @@ from ..builder import Builder
 from ..builder.settings import training_settings
 from ..errors import ArgumentError, PlanError
 from ..mesh import Sharding
-from ..native import core
+from ..native import core, native_path
 from ..optimizers import Optimizer
 from ..plan import Plan
 from .calls import split_example
@@ -111,7 +111,7 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the IR, for meshfuse-plan and meshfuse-compile."""
-        core.write_file(os.fspath(path), self._text)
+        core.write_file(native_path(path), self._text)
 
     def arrange(self, plan: Plan) -> Arrangement:
         """The arguments that lay the module out as `plan` lays out its program."""

@@ -6,8 +6,8 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from ...checks import check_amount
 from ...errors import ArgumentError
-from ...optimizers import check_amount
 
 
 @dataclasses.dataclass(kw_only=True)

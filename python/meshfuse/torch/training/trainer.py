@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from ...builder.settings import TrainingProgram, check_integer, training_settings
+from ...builder.settings import TrainingProgram, training_settings
 from ...checkpoint import Checkpoint, save_checkpoint
+from ...checks import check_amount, check_integer
 from ...errors import ArgumentError, CompileWarning, DoesNotFitError, FileError
 from ...executable import Executable
 from ...host import TensorLike
 from ...mesh import Mesh, Sharding
-from ...optimizers import Optimizer, check_amount
+from ...optimizers import Optimizer
 from ...plan.arguments import Size, to_limit
 from ...plan.clusters import ClusterLike
 from ...plan.plans import Plan, PlanLike
