@@ -96,7 +96,11 @@ int createBeside(const std::string &path, std::string &name, const Create &creat
   }
 }
 
-bool fill(const Descriptor &file, Pieces pieces) {
+/// Makes `file` ready to take the place of `path`.
+bool fill(const Descriptor &file, const std::string &path, Pieces pieces) {
+  // A private file must stay private. Some file systems have no permissions, and refuse.
+  if (struct stat old = {}; ::stat(path.c_str(), &old) == 0)
+    ::fchmod(file.get(), old.st_mode & ACCESSPERMS);
   // Where the file system has no locks, nothing passes for abandoned either.
   ::flock(file.get(), LOCK_EX | LOCK_NB);
   return writeAll(file, pieces) && ::fsync(file.get()) == 0;
@@ -122,7 +126,7 @@ bool writeUnnamed(const std::string &path, Pieces pieces) {
     return ::linkat(AT_FDCWD, self.c_str(), AT_FDCWD, free, AT_SYMLINK_FOLLOW);
   };
   std::string name;
-  return file.isOpen() && fill(file, pieces) && createBeside(path, name, link) == 0 &&
+  return file.isOpen() && fill(file, path, pieces) && createBeside(path, name, link) == 0 &&
          publish(name, path, /*isWhole=*/true);
 }
 
@@ -132,7 +136,7 @@ bool writeNamed(const std::string &path, Pieces pieces) {
   Descriptor file(createBeside(path, name, [](const char *free) {
     return ::open(free, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
   }));
-  return file.isOpen() && publish(name, path, fill(file, pieces));
+  return file.isOpen() && publish(name, path, fill(file, path, pieces));
 }
 
 } // namespace

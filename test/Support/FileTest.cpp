@@ -58,6 +58,15 @@ TEST_F(File, WritesThroughALink) {
   EXPECT_EQ(*readFile(path), "new");
 }
 
+TEST_F(File, KeepsThePermissionsOfWhatItReplaces) {
+  ASSERT_TRUE(writeFile(path, "old").ok());
+  for (fs::perms wanted : {fs::perms::owner_read | fs::perms::owner_write, fs::perms::all}) {
+    fs::permissions(path, wanted);
+    ASSERT_TRUE(writeFile(path, "new").ok());
+    EXPECT_EQ(fs::status(path).permissions(), wanted);
+  }
+}
+
 TEST_F(File, NamesThePathAndTheCause) {
   EXPECT_EQ(readFile(path).error().message(),
             "cannot read '" + path + "': No such file or directory");

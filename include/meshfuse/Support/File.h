@@ -30,7 +30,8 @@ private:
 };
 
 /// Replaces `path` by `pieces`, one after another. Readers see the old file or the whole new one,
-/// even after a crash. A pipe or a device, such as /dev/null, is written in place.
+/// even after a crash, with the old one's permissions. A pipe or a device, such as /dev/null, is
+/// written in place.
 Status writeFile(const std::string &path, std::span<const std::span<const std::byte>> pieces);
 Status writeFile(const std::string &path, std::span<const std::byte> bytes);
 Status writeFile(const std::string &path, std::string_view text);
