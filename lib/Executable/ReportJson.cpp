@@ -9,6 +9,8 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
+constexpr int kReportVersion = 1;
+
 Json describe(const DeviceReport &device) {
   Json memory;
   for (auto [name, bytes] : device.memory.parts())
@@ -56,7 +58,9 @@ Json describe(const PhaseReport &phase) {
 
 std::string reportAsJson(const Executable &executable) {
   Report report = makeReport(executable);
-  Json json = {{"target", executable.target == Target::CPU ? "cpu" : "cuda"},
+  Json json = {{"format", "meshfuse-report"},
+               {"version", kReportVersion},
+               {"target", executable.target == Target::CPU ? "cpu" : "cuda"},
                {"arch", executable.arch},
                {"devices", describe(report.devices)}};
   json.update(describe(report.run));

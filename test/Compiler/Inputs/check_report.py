@@ -5,6 +5,7 @@ import sys
 
 report = json.load(sys.stdin)
 
+assert (report["format"], report["version"]) == ("meshfuse-report", 1)
 assert [device["device"] for device in report["devices"]] == [0, 1, 2]
 for device, columns in zip(report["devices"], [4, 3, 3], strict=True):
     assert (device["received_bytes"], device["kernels"]) == (768, 5)
