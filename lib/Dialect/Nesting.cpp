@@ -14,6 +14,8 @@ using llvm::StringRef;
 constexpr size_t kDeepestBrackets = 200;
 /// With aliases written out. Printing gives each level of a location an alias and two brackets.
 constexpr size_t kDeepestAliases = 1000;
+/// An error quotes a type in full, and aliases that use each other twice double it each time.
+constexpr size_t kMostAliasUses = size_t{1} << 20;
 /// In characters, each of which can be an operator.
 constexpr size_t kLongestAffine = 1000;
 
@@ -49,8 +51,10 @@ public:
     previous = token;
     if (brackets.size() > kDeepestBrackets)
       return Error("brackets nest more than ", kDeepestBrackets, " deep");
-    if (deepest > kDeepestAliases)
+    if (extent.depth > kDeepestAliases)
       return Error("with aliases written out, brackets nest more than ", kDeepestAliases, " deep");
+    if (extent.uses > kMostAliasUses)
+      return Error("written out, ", defined.str(), " uses more than ", kMostAliasUses, " aliases");
     return {};
   }
 
@@ -60,8 +64,11 @@ private:
   void followAliases(StringRef token) {
     if (brackets.empty() && isAlias(previous) && token == "=")
       return define(previous);
-    size_t written = isAlias(previous) ? aliasDepths.lookup(previous) : 0;
-    deepest = std::max(deepest, brackets.size() + written);
+    auto used = isAlias(previous) ? aliases.find(previous) : aliases.end();
+    bool isUse = used != aliases.end();
+    extent.depth = std::max(extent.depth, brackets.size() + (isUse ? used->second.depth : 0));
+    if (isUse && !defined.empty())
+      extent.uses += 1 + used->second.uses;
     if (brackets.empty() && token.starts_with('@'))
       define({});
   }
@@ -88,12 +95,18 @@ private:
   /// Ends the open definition, and opens that of `alias`, which may be empty.
   void define(StringRef alias) {
     if (!defined.empty())
-      aliasDepths[defined] = deepest;
+      aliases[defined] = extent;
     // The parts of a split file may define the same names.
-    aliasDepths.erase(alias);
+    aliases.erase(alias);
     defined = alias;
-    deepest = 0;
+    extent = {};
   }
+
+  /// Of a definition, with the aliases in it written out.
+  struct Extent {
+    size_t depth = 0;
+    size_t uses = 0;
+  };
 
   /// The bracket that opened an affine map or set.
   struct Affine {
@@ -105,10 +118,10 @@ private:
   /// Those that are open, the outermost first.
   std::string brackets;
   std::optional<Affine> affine;
-  llvm::StringMap<size_t> aliasDepths;
-  /// The alias whose definition is open, and how deep that has gone.
+  llvm::StringMap<Extent> aliases;
+  /// The alias whose definition is open, and how far that has gone.
   StringRef defined;
-  size_t deepest = 0;
+  Extent extent;
 };
 
 } // namespace

@@ -128,6 +128,10 @@ PROGRAMS = {
         + program(SMALL, f"mf.neg %x0 : {SMALL} loc(#a100000)"),
         "with aliases written out, brackets nest more than 1000 deep",
     ),
+    "doubling aliases": (
+        alias_chain("!", "i32", "tuple<{0}, {0}>", 60) + program("!a60"),
+        "written out, !a20 uses more than 1048576 aliases",
+    ),
     "affine signs": (f"#a = affine_map<(d) -> ({'-' * 200_000}d)>", "longer than 1000 characters"),
     "affine terms": (
         f"#a = affine_set // d\n <(d) : (d >= 0, d{' + d' * 200_000} >= 0)>",
