@@ -39,7 +39,7 @@ public:
   }
 
   Expected<std::vector<Expectation>> loadRun(size_t run, const std::string &line) const {
-    std::istringstream tolerances(line);
+    auto tolerances = withPlainNumbers(std::istringstream(line));
     std::vector<Expectation> results;
     for (size_t i = 0; i < executable.results.size(); ++i) {
       double tolerance = 0;

@@ -73,7 +73,7 @@ std::string describeOutcome(const Expected<double> &error, const Expectation &wa
 
 /// A line for each device: `device 1 [2:4]: 2 3`.
 Expected<std::string> describeShards(const Array &array) {
-  std::ostringstream text;
+  auto text = withPlainNumbers(std::ostringstream());
   for (DeviceId device : array.devices()) {
     text << "    device " << device << " [";
     const char *separator = "";

@@ -106,7 +106,7 @@ Expected<std::map<DeviceId, int64_t>> gatherCounts(const Platform &platform,
     own += concat(device, ' ', count, ' ');
   MF_ASSIGN(std::vector<std::string> messages, group->allGather(own, "comparing the devices"));
   for (const std::string &message : messages) {
-    std::istringstream words(message);
+    auto words = withPlainNumbers(std::istringstream(message));
     for (DeviceId device = 0; words >> device;)
       words >> counts[device];
   }

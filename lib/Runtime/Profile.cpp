@@ -145,7 +145,7 @@ Profile makeProfile(Trace trace, const std::map<DeviceId, int64_t> &peakBytes) {
 }
 
 std::string toString(const Profile &profile) {
-  std::ostringstream out;
+  auto out = withPlainNumbers(std::ostringstream());
   out << std::fixed << std::setprecision(3) << "step " << profile.stepSeconds * 1e3
       << " ms, bubble " << std::setprecision(1) << profile.bubbleFraction * 100 << "%\n"
       << "stage  devices ";

@@ -13,7 +13,7 @@ namespace {
 
 /// Leaves out the tasks, which every process knows from the positions.
 std::string pack(const Trace &trace) {
-  std::ostringstream out;
+  auto out = withPlainNumbers(std::ostringstream());
   out << std::setprecision(std::numeric_limits<double>::max_digits10);
   for (const TraceEvent &event : trace) {
     out << std::quoted(event.name) << std::quoted(event.location) << event.device << ' '
@@ -33,7 +33,7 @@ Enum readEnum(std::istream &in) {
 }
 
 void unpack(const std::string &message, Trace &trace) {
-  std::istringstream in(message);
+  auto in = withPlainNumbers(std::istringstream(message));
   for (std::string name; in >> std::quoted(name);) {
     TraceEvent &event = trace.emplace_back(name);
     in >> std::quoted(event.location) >> event.device;

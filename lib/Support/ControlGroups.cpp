@@ -3,6 +3,8 @@
 
 #include "meshfuse/Support/ControlGroups.h"
 
+#include "meshfuse/Support/Error.h"
+
 #include <algorithm>
 #include <fstream>
 #include <vector>
@@ -36,12 +38,15 @@ std::vector<Group> listGroups(const std::string &root, const std::string &contro
   return groups;
 }
 
+std::ifstream openNumbers(const std::string &path) { return withPlainNumbers(std::ifstream(path)); }
+
 } // namespace
 
 int64_t controlGroupMemoryBytes(const std::string &root) {
   int64_t least = INT64_MAX;
   for (const auto &[folder, isVersion2] : listGroups(root, "memory")) {
-    std::ifstream file(folder + (isVersion2 ? "memory.max" : "memory.limit_in_bytes"));
+    std::ifstream file =
+        openNumbers(folder + (isVersion2 ? "memory.max" : "memory.limit_in_bytes"));
     if (int64_t bytes = 0; file >> bytes)
       least = std::min(least, bytes);
   }
@@ -55,10 +60,10 @@ int64_t controlGroupCores(const std::string &root) {
     int64_t quota = 0;
     int64_t period = 0;
     if (isVersion2) {
-      std::ifstream(folder + "cpu.max") >> quota >> period;
+      openNumbers(folder + "cpu.max") >> quota >> period;
     } else {
-      std::ifstream(folder + "cpu.cfs_quota_us") >> quota;
-      std::ifstream(folder + "cpu.cfs_period_us") >> period;
+      openNumbers(folder + "cpu.cfs_quota_us") >> quota;
+      openNumbers(folder + "cpu.cfs_period_us") >> period;
     }
     if (quota > 0 && period > 0)
       least = std::min(least, (quota - 1) / period + 1);

@@ -34,8 +34,8 @@ std::array<Limit, 4> readLimits() {
   struct {
     int64_t mapped = 0, resident = 0, inFiles = 0, text = 0, unused = 0, data = 0;
   } pages;
-  std::ifstream("/proc/self/statm") >> pages.mapped >> pages.resident >> pages.inFiles >>
-      pages.text >> pages.unused >> pages.data;
+  withPlainNumbers(std::ifstream("/proc/self/statm")) >> pages.mapped >> pages.resident >>
+      pages.inFiles >> pages.text >> pages.unused >> pages.data;
   int64_t pageBytes = sysconf(_SC_PAGESIZE);
   // The pages of mapped files give way to others.
   int64_t held = (pages.resident - pages.inFiles) * pageBytes;

@@ -1,6 +1,6 @@
 meshfuse_unit_test(EmbeddingTests
-  BuilderTest.cpp CacheTest.cpp CApiTest.cpp HostOpTest.cpp MemoryTest.cpp TrainingTest.cpp
-  TransitTest.cpp
+  BuilderTest.cpp CacheTest.cpp CApiTest.cpp HostOpTest.cpp LocaleTest.cpp MemoryTest.cpp
+  TrainingTest.cpp TransitTest.cpp
   ../Runtime/Builder.cpp
   LINK MeshfuseCAPICompiler
   ENV "LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/test/emulator")

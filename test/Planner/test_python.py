@@ -1,8 +1,10 @@
 """`meshfuse.plan`, against the tool, the compiler's report and NumPy."""
 
 import json
+import locale
 import pickle
 import signal
+import subprocess
 
 import numpy as np
 import pytest
@@ -93,6 +95,30 @@ def test_a_simulation_is_the_tools(run, tmp_path):
     simulation.save_html(tmp_path / "page.html")
     assert "stage1.backward" in (tmp_path / "trace.json").read_text()
     assert all("layers=2" in x for x in (repr(simulation), (tmp_path / "page.html").read_text()))
+
+
+def test_files_do_not_follow_the_locale(tmp_path, monkeypatch):
+    """The locale is made here, since a machine need have none with a decimal comma."""
+    (tmp_path / "source").write_text(
+        'LC_NUMERIC\ndecimal_point ","\nthousands_sep ""\ngrouping -1\nEND LC_NUMERIC\n'
+    )
+    (tmp_path / "charmap").write_text("CHARMAP\n<U002C> \\x2c\nEND CHARMAP\n")
+    # It complains of all that is left out, and writes the rest.
+    command = ["localedef", "--force", "-f", "./charmap", "-i", "./source", "./comma"]
+    subprocess.run(command, cwd=tmp_path, capture_output=True, check=False)
+    monkeypatch.setenv("LOCPATH", str(tmp_path))
+    simulation = mf.plan.simulate(SMALL, "dgx-a100", SMALL.plan(pipeline=2))
+
+    def write():
+        return Software("megatron-deepspeed").to_dict(), simulation.html()
+
+    plain, previous = write(), locale.setlocale(locale.LC_NUMERIC)
+    locale.setlocale(locale.LC_NUMERIC, "comma")
+    try:
+        assert locale.str(0.5) == "0,5"
+        assert write() == plain
+    finally:
+        locale.setlocale(locale.LC_NUMERIC, previous)
 
 
 def test_a_search_ranks_plans_and_keeps_pins(chain):

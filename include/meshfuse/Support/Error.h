@@ -3,6 +3,7 @@
 #ifndef MESHFUSE_SUPPORT_ERROR_H
 #define MESHFUSE_SUPPORT_ERROR_H
 
+#include <locale>
 #include <optional>
 #include <sstream>
 #include <string>
@@ -11,10 +12,17 @@
 
 namespace meshfuse {
 
+/// `stream`, unaffected by a host's global locale, which may write 4096 as "4,096" or "4.096".
+template <typename Stream>
+Stream withPlainNumbers(Stream stream) {
+  stream.imbue(std::locale::classic());
+  return stream;
+}
+
 /// Joins the printed forms of `parts`.
 template <typename... Parts>
 std::string concat(const Parts &...parts) {
-  std::ostringstream text;
+  auto text = withPlainNumbers(std::ostringstream());
   (text << ... << parts);
   return text.str();
 }

@@ -1,5 +1,6 @@
 #include "Json.h"
 
+#include "DecimalPoint.h"
 #include "Runtime/StoredJson.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -204,6 +205,7 @@ Status JsonFile::finish() const {
 }
 
 std::string writeJsonObject(llvm::function_ref<void(llvm::json::OStream &)> write) {
+  DecimalPoint point;
   std::string text;
   llvm::raw_string_ostream stream(text);
   llvm::json::OStream out(stream, /*IndentSize=*/2);

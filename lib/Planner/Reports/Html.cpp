@@ -2,6 +2,7 @@
 
 #include "Charts.h"
 #include "Figures.h"
+#include "Formats/DecimalPoint.h"
 #include "Formats/Json.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -89,6 +90,7 @@ std::string showTimeline(const Simulation &simulation) {
 } // namespace
 
 std::string simulationAsHtml(const Simulation &simulation, const Subject &subject) {
+  DecimalPoint point;
   return concat(
       kHead, "<title>Simulated step: ", escape(subject.model), "</title>\n",
       "<h1>Simulated step</h1>\n", toTable(listSubject(subject), Header::FirstColumn),

@@ -192,7 +192,7 @@ Expected<std::string> Plan::finish(const std::vector<std::string> &checksums,
                                    const std::string &metadata,
                                    const std::filesystem::path &folder) {
   for (int process = 0; process < savers.size(); ++process) {
-    std::istringstream words(checksums[process]);
+    auto words = withPlainNumbers(std::istringstream(checksums[process]));
     for (const std::vector<Shard> &file : writers[process].files) {
       if (auto seen = readSafetensors(folder / pieceOf(file.front()).file); !seen.ok())
         return seen.error().at(concat("all processes must see one folder, but what rank ", process,
