@@ -1,7 +1,7 @@
 // RUN: meshfuse-opt %s --split-input-file --mf-prepare-program --mf-differentiate \
 // RUN:   --verify-diagnostics
 
-// expected-error @+1 {{a trainable argument needs floats, but this one has 'i32'}}
+// expected-error @+1 {{argument 0 of @main is trainable, so it must hold floats, but holds 'i32'}}
 func.func @main(%w: tensor<i32> {mf.trainable}) -> tensor<i32> {
   return %w : tensor<i32>
 }

@@ -27,14 +27,9 @@ SmallVector<BlockArgument> listTrainable(func::FuncOp function) {
 
 LogicalResult verifyTrainable(ModuleOp module) {
   for (func::FuncOp function : module.getOps<func::FuncOp>()) {
-    for (BlockArgument argument : listTrainable(function)) {
-      if (function.getName() != kMainName)
-        return emitError(argument.getLoc()) << "only an argument of @main can be trainable";
-      if (!isFloat(elementTypeOf(argument)))
-        return emitError(argument.getLoc())
-               << "a trainable argument needs floats, but this one has "
-               << getElementType(argument);
-    }
+    SmallVector<BlockArgument> trainable = listTrainable(function);
+    if (function.getName() != kMainName && !trainable.empty())
+      return emitError(trainable[0].getLoc()) << "only an argument of @main can be trainable";
   }
   return success();
 }
