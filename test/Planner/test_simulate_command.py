@@ -23,6 +23,7 @@ def test_the_examples_of_the_help(run):
         assert "simulated step" in run(*shlex.split(line)).stdout
 
 
+@pytest.mark.usefixtures("libdevice")
 def test_a_programs_own_shardings(simulate, report, examples):
     program = examples / "training_step.mlir"
     result = json.loads(simulate(program, "--json", "--summary").stdout)
