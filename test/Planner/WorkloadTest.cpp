@@ -112,7 +112,11 @@ std::vector<std::string> listSteps(const Executable &executable, DeviceId device
 void expectAsCompiled(const Model &model, Target target) {
   SCOPED_TRACE(target == Target::CPU ? "cpu" : "cuda");
   Workload workload = get(makeWorkload(model, std::nullopt, target));
-  Executable executable = get(compileSource(model.source, model.name, {.target = target}));
+  Expected<Executable> compiled = compileSource(model.source, model.name, {.target = target});
+  if (!compiled.ok() &&
+      compiled.error().message().find("there is no nvvm/libdevice") != std::string::npos)
+    GTEST_SKIP() << "libdevice, from the CUDA Toolkit, is not installed";
+  Executable executable = get(std::move(compiled));
   ASSERT_FALSE(executable.programs.empty() || workload.functions.empty());
   ASSERT_EQ(workload.classes, executable.classes);
   ASSERT_EQ(workload.arguments.size(), executable.arguments.size());
