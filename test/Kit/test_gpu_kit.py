@@ -74,7 +74,8 @@ def test_passes_under_emulation(kit, run_kit):
     assert " ms" not in done.stdout
 
 
-def test_tools_need_only_the_c_and_cpp_libraries(kit):
+def test_tools_need_only_the_c_and_cpp_libraries(kit, unsanitized):
+    unsanitized("sanitized tools also need the sanitizers' runtime")
     for tool in ["meshfuse-run", "meshfuse-replay"]:
         lines = subprocess.check_output(["ldd", kit / "bin" / tool], text=True).splitlines()
         names = {Path(line.split()[0]).name.split(".so")[0] for line in lines}
