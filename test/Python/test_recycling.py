@@ -18,7 +18,8 @@ func.func @main(%x: !rows) -> !columns {
 """
 
 
-def test_a_repeated_call_takes_no_new_buffer_and_no_new_pages():
+def test_a_repeated_call_takes_no_new_buffer_and_no_new_pages(unsanitized):
+    unsanitized("AddressSanitizer holds freed memory back, so every call takes new pages")
     platform = mf.Platform("cpu")
     program = mf.compile(SCALED_ALL_TO_ALL, platform)
     values = np.random.default_rng(0).random((2050, 2051), np.float32)
